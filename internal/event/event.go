@@ -1,0 +1,83 @@
+// Package event is the vocabulary that collectors, the host agent and the
+// exporters share. Every string here is stored in event headers for good.
+package event
+
+import glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
+
+// Observation is something a collector saw. It has no source and no time: the
+// host agent stamps both, so that no collector can speak for another.
+type Observation struct {
+	Kind    string
+	Outcome string
+	Detail  *glassboxv1.Detail
+}
+
+// Sources say who witnessed an event.
+const (
+	SourceAPI         = "api"
+	SourceHypervisor  = "hypervisor"
+	SourceGuestKernel = "guest-kernel"
+)
+
+// Outcomes say what is known of an action's result.
+const (
+	// Attempt was let through by Glassbox; the kernel may still have failed it.
+	Attempt = "attempt"
+	Success = "success"
+	Failure = "failure"
+	// Denied was refused by Glassbox.
+	Denied = "denied"
+)
+
+// Kinds that the host records.
+const (
+	SessionOpen  = "session.open"
+	SessionState = "session.state"
+	SessionClose = "session.close"
+	CommandStart = "command.start"
+	CommandEnd   = "command.end"
+	FileUpload   = "file.upload"
+	VMStart      = "vm.start"
+	VMExit       = "vm.exit"
+	VMPanic      = "vm.panic"
+	VMUsage      = "vm.usage"
+)
+
+// Kinds that the guest's kernel reports.
+const (
+	ProcessFork  = "process.fork"
+	ProcessExec  = "process.exec"
+	ProcessExit  = "process.exit"
+	FileCreate   = "file.create"
+	FileWrite    = "file.write"
+	FileTruncate = "file.truncate"
+	FileDelete   = "file.delete"
+	FileRename   = "file.rename"
+	FileLink     = "file.link"
+	FileChmod    = "file.chmod"
+	FileChown    = "file.chown"
+	FileRead     = "file.read"
+	NetConnect   = "net.connect"
+	NetListen    = "net.listen"
+	Guard        = "guard"
+)
+
+// Kinds that any source may record. A gap or a finding changes the verdict.
+const (
+	Limit   = "limit"
+	Gap     = "gap"
+	Finding = "finding"
+)
+
+// Names of limits, in a LimitHit.
+const (
+	LimitMemory        = "memory"
+	LimitDisk          = "disk"
+	LimitProcesses     = "processes"
+	LimitCPU           = "cpu"
+	LimitExecutionTime = "execution_time"
+	LimitLifetime      = "lifetime"
+)
+
+// AgentProcess is the id of the guest agent, the root of every process tree.
+const AgentProcess = 1
