@@ -1,0 +1,116 @@
+// Package paired compares the times of two pieces of work on a noisy machine.
+//
+// Both run back to back, many times, taking turns to go first, so that a slow
+// spell of the machine slows both. The result is the geometric mean of the
+// pairs' ratios with a 95% Student's t interval, and a target counts as met or
+// missed only if the whole interval lies on one side of it.
+package paired
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"time"
+)
+
+// Trial does the work once and returns how long the part that counts took.
+type Trial func(context.Context) (time.Duration, error)
+
+// Timed makes a Trial in which all of work counts.
+func Timed(work func(context.Context) error) Trial {
+	return func(ctx context.Context) (time.Duration, error) {
+		start := time.Now()
+		err := work(ctx)
+		return time.Since(start), err
+	}
+}
+
+// Ratio is a subject's time divided by its baseline's.
+type Ratio struct {
+	// Low and High bound the 95% confidence interval of Mean.
+	Mean, Low, High float64
+	Pairs           int
+	// The geometric means of each side's times.
+	Baseline, Subject time.Duration
+}
+
+// Compare runs one pair to warm caches, then measures the given number.
+func Compare(ctx context.Context, pairs int, baseline, subject Trial) (Ratio, error) {
+	if pairs < 2 {
+		return Ratio{}, fmt.Errorf("an interval needs at least 2 pairs, not %d", pairs)
+	}
+	trials := [2]Trial{baseline, subject}
+	names := [2]string{"baseline", "subject"}
+	times := make([][2]time.Duration, 1+pairs)
+	for pair := range times {
+		for _, side := range [2]int{pair % 2, 1 - pair%2} {
+			if err := ctx.Err(); err != nil {
+				return Ratio{}, err
+			}
+			took, err := trials[side](ctx)
+			if err != nil {
+				return Ratio{}, fmt.Errorf("%s: %w", names[side], err)
+			}
+			if took <= 0 {
+				return Ratio{}, fmt.Errorf("%s: a time of %v cannot be compared", names[side], took)
+			}
+			times[pair][side] = took
+		}
+	}
+	return estimate(times[1:]), nil
+}
+
+// estimate works on logarithms, where a ratio is a difference.
+func estimate(times [][2]time.Duration) Ratio {
+	n := float64(len(times))
+	var baseline, subject, squares float64
+	for _, t := range times {
+		baseline += math.Log(float64(t[0])) / n
+		subject += math.Log(float64(t[1])) / n
+	}
+	mean := subject - baseline
+	for _, t := range times {
+		deviation := math.Log(float64(t[1])/float64(t[0])) - mean
+		squares += deviation * deviation
+	}
+	margin := studentT(len(times)-1) * math.Sqrt(squares/(n-1)/n)
+	return Ratio{
+		Mean: math.Exp(mean), Low: math.Exp(mean - margin), High: math.Exp(mean + margin),
+		Pairs:    len(times),
+		Baseline: time.Duration(math.Round(math.Exp(baseline))),
+		Subject:  time.Duration(math.Round(math.Exp(subject))),
+	}
+}
+
+// studentT is the 97.5th percentile of Student's t distribution: from a table,
+// then by the Cornish-Fisher expansion, which is right to 0.002 beyond it.
+func studentT(degrees int) float64 {
+	table := []float64{12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262, 2.228, 2.201, 2.179}
+	if degrees <= len(table) {
+		return table[degrees-1]
+	}
+	d := float64(degrees)
+	return 1.95996 + 2.37227/d + 2.82250/(d*d)
+}
+
+// Verdict says how a measurement stands against its target.
+type Verdict string
+
+// The verdicts.
+const (
+	Met      Verdict = "met"
+	Missed   Verdict = "missed"
+	TooNoisy Verdict = "too noisy to tell"
+)
+
+// AtMost judges the ratio against the highest that is acceptable.
+func (r Ratio) AtMost(target float64) Verdict {
+	switch {
+	case r.High <= target:
+		return Met
+	case r.Low > target:
+		return Missed
+	default:
+		return TooNoisy
+	}
+}
