@@ -1,0 +1,76 @@
+# `make help` lists the targets.
+
+# bin/go, if scripts/setup.sh made one, stands in for a Go that is too old.
+export PATH := $(CURDIR)/bin:$(PATH)
+# Some distributions turn off Go's download of the version that go.mod names.
+export GOTOOLCHAIN := auto
+
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+FUZZTIME ?= 20s
+BENCHFLAGS ?=
+
+GO := env go
+GUEST_INIT := cmd/glassbox/embedded/glassbox-init
+VENV := bin/venv
+
+.DEFAULT_GOAL := build
+.NOTPARALLEL:
+.PHONY: help build demo test lint generate fuzz bench clean \
+	setup-go setup-run setup-test check-generated cross
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-9s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+# The guest's init has no version stamp: cached templates last while it is unchanged.
+build: setup-go ## Build bin/glassbox
+	CGO_ENABLED=0 GOOS=linux GOARCH=amd64 $(GO) build -trimpath -buildvcs=false -ldflags='-s -w' -o $(GUEST_INIT) ./cmd/glassbox-init
+	CGO_ENABLED=0 $(GO) build -trimpath -ldflags='-X main.version=$(VERSION)' -o bin/glassbox ./cmd/glassbox
+
+demo: setup-run build ## Run a job in a microVM, show its timeline, verify it, catch a forgery
+	@examples/demo.sh
+
+# The race detector needs cgo and would only slow the tests that drive a VM.
+test: setup-test build lint check-generated cross ## Run every check, with tests in real VMs
+	GLASSBOX_TEST_VM= CGO_ENABLED=1 $(GO) test -race -timeout 20m ./...
+	GLASSBOX_TEST_VM=1 $(GO) test -count=1 -p 1 -timeout 60m ./...
+
+lint: setup-test bin/golangci-lint bin/buf ## Lint Go, protobuf, shell and Python
+	bin/golangci-lint run
+	bin/buf lint
+	bin/buf format --diff --exit-code
+	git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck
+	$(VENV)/bin/ruff check --no-cache examples
+	$(VENV)/bin/ruff format --no-cache --diff examples
+	$(VENV)/bin/mypy --strict --cache-dir bin/mypy-cache examples
+
+generate: setup-test bin/buf ## Regenerate the protobuf and BPF code
+	bin/buf generate
+	$(GO) generate ./...
+	clang -dumpversion | cut -d. -f1 >scripts/clang-version.txt
+
+fuzz: setup-go ## Run each fuzz test for FUZZTIME
+	@scripts/fuzz.sh $(FUZZTIME)
+
+bench: setup-run build ## Measure the speed targets; BENCHFLAGS='-run NAME' picks some
+	$(GO) run ./test/bench $(BENCHFLAGS)
+
+clean: ## Remove what was built; records and cached templates stay
+	rm -rf bin $(GUEST_INIT)
+
+setup-go setup-run setup-test: setup-%:
+	@scripts/setup.sh $*
+
+check-generated: setup-test bin/buf
+	@scripts/check-generated.sh
+
+cross: setup-go
+	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 $(GO) build -o /dev/null ./cmd/glassbox
+	CGO_ENABLED=0 GOOS=windows GOARCH=amd64 $(GO) build -o /dev/null ./cmd/glassbox
+
+bin/buf: tools/buf/go.mod tools/buf/go.sum | setup-go
+	$(GO) build -C tools/buf -o $(CURDIR)/$@ github.com/bufbuild/buf/cmd/buf
+	@touch $@
+
+bin/golangci-lint: tools/lint/go.mod tools/lint/go.sum | setup-go
+	$(GO) build -C tools/lint -o $(CURDIR)/$@ github.com/golangci/golangci-lint/v2/cmd/golangci-lint
+	@touch $@
