@@ -1,0 +1,60 @@
+package timeline
+
+import (
+	"fmt"
+
+	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
+)
+
+func (t *Timeline) writeHeader(first Event) {
+	if t.options.Only == nil {
+		fmt.Fprintln(t.out, t.paint(major, "Session "+text(first.Session)))
+		t.writeField(plain, "started", first.Time.UTC().Format("2006-01-02 15:04:05.000 UTC"))
+		if open := first.Detail.GetSessionOpen(); open != nil {
+			t.writeSetting(open)
+		}
+		fmt.Fprintln(t.out)
+	}
+	fmt.Fprintln(t.out, t.paint(major, fmt.Sprintf("  "+columns+"WHAT", "SEQ", "SECONDS", "SOURCE", "PID")))
+}
+
+func (t *Timeline) writeSetting(open *glassboxv1.SessionOpen) {
+	caller, runtime, template := open.GetCaller(), open.GetRuntime(), open.GetTemplate()
+	t.writeField(plain, "caller", join(
+		text(caller.GetUser())+when(caller.GetHost() != "", " on %s", text(caller.GetHost())),
+		when(caller.GetTenant() != "", "tenant %s", text(caller.GetTenant())),
+		when(open.GetGlassboxVersion() != "", "Glassbox %s", text(open.GetGlassboxVersion()))))
+	t.writeField(plain, "isolation",
+		when(runtime != nil, "%s %s, %s", text(runtime.GetDriver()), text(runtime.GetVersion()), text(runtime.GetIsolation()))+
+			when(runtime.GetIsolation() == "emulated", " (no hardware isolation)"),
+		when(len(runtime.GetJail()) > 0, "jailed by: %s", list(runtime.GetJail())),
+		when(len(runtime.GetJailMissing()) > 0, "NOT jailed by: %s", list(runtime.GetJailMissing())))
+	t.writeField(plain, "template", when(template != nil, "%s, kernel %s, root %s",
+		text(template.GetName()), text(template.GetKernelRelease()), digest(template.GetRootSha256())))
+	t.writeField(plain, "limits", limits(open.GetLimits()))
+	t.writeField(plain, "policy", policy(open.GetPolicy()))
+}
+
+func limits(l *glassboxv1.Limits) string {
+	return join(
+		when(l.GetMemoryBytes() > 0, "%s memory", size(l.GetMemoryBytes())),
+		when(l.GetDiskBytes() > 0, "%s disk", size(l.GetDiskBytes())),
+		when(l.GetProcesses() > 0, "%s", count(l.GetProcesses(), "process")),
+		when(l.GetCpuMillis() > 0, "%g CPU", float64(l.GetCpuMillis())/1000),
+		when(l.GetExecutionTime().AsDuration() > 0, "%s a command", duration(l.GetExecutionTime())),
+		when(l.GetLifetime().AsDuration() > 0, "%s in all", duration(l.GetLifetime())))
+}
+
+func policy(p *glassboxv1.Policy) string {
+	reads := "reads of " + count(len(p.GetReads().GetSensitive()), "sensitive path") + " are recorded"
+	if p.GetReads().GetAll() {
+		reads = "all reads are recorded"
+	}
+	nested := "refused"
+	if p.GetAllowNestedNamespaces() {
+		nested = "ALLOWED, so a path may be relative to a root that the process chose"
+	}
+	return join(reads,
+		when(p.GetMinIsolation() != "", "isolation at least %s", text(p.GetMinIsolation())),
+		"nested namespaces are "+nested)
+}

@@ -1,0 +1,91 @@
+package timeline
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/glassbox/glassbox/export/internal/jsonview"
+	"github.com/glassbox/glassbox/internal/event"
+)
+
+// describers puts each kind into words. A new kind needs one entry here.
+var describers = map[string]func(subject) line{
+	event.SessionOpen:  sessionOpen,
+	event.SessionState: sessionState,
+	event.SessionClose: sessionClose,
+	event.CommandStart: commandStart,
+	event.CommandEnd:   commandEnd,
+	event.FileUpload:   upload,
+	event.VMStart:      vmStart,
+	event.VMExit:       vmExit,
+	event.VMPanic:      vmPanic,
+	event.VMUsage:      vmUsage,
+	event.Limit:        limit,
+	event.Gap:          gap,
+	event.Finding:      finding,
+	event.ProcessFork:  fork,
+	event.ProcessExec:  exec,
+	event.ProcessExit:  exit,
+	event.FileCreate:   fileAction,
+	event.FileWrite:    fileAction,
+	event.FileTruncate: fileAction,
+	event.FileDelete:   fileAction,
+	event.FileRename:   fileAction,
+	event.FileLink:     fileAction,
+	event.FileChmod:    fileAction,
+	event.FileChown:    fileAction,
+	event.FileRead:     fileAction,
+	event.NetConnect:   socketAction,
+	event.NetListen:    socketAction,
+	event.Guard:        guard,
+}
+
+// Kinds lists, in order, the kinds that have words of their own.
+func Kinds() []string {
+	return slices.Sorted(maps.Keys(describers))
+}
+
+// subject is an event being put into words.
+type subject struct {
+	Event
+	actor *process
+	// all asks that nothing be shortened.
+	all bool
+}
+
+// describe adds what holds for every kind, so that no describer can hide a denial.
+func describe(s subject) line {
+	describer, known := describers[s.Kind]
+	if !known || s.Detail.GetBody() == nil {
+		describer = verbatim
+	}
+	l := describer(s)
+	l.seq, l.time, l.source, l.actor = s.Seq, s.Time, s.Source, s.actor
+	switch {
+	case s.Outcome == event.Denied:
+		l.level, l.text = alert, "DENIED "+l.text
+	case s.Kind == event.Limit || s.Kind == event.Gap || s.Kind == event.Finding || s.Kind == event.VMPanic:
+		l.level = alert
+	case s.Outcome == event.Failure && s.Source == event.SourceGuestKernel && s.Kind != event.ProcessExit:
+		l.level, l.text = max(l.level, plain), "failed: "+l.text
+	case s.Outcome == event.Attempt && s.all:
+		l.note = join(l.note, "attempt")
+	}
+	return l
+}
+
+// verbatim shows an event of a later release, or one without its detail.
+func verbatim(s subject) line {
+	l := line{level: plain, text: text(s.Kind), note: text(s.Outcome)}
+	if s.Detail == nil {
+		l.text += " [detail " + strings.ToUpper(text(s.Absent)) + "]"
+		return l
+	}
+	detail := string(jsonview.AppendMessage(nil, s.Detail.ProtoReflect()))
+	if !s.all {
+		detail = shorten(detail, longest)
+	}
+	l.text += " " + detail
+	return l
+}

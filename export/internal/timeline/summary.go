@@ -1,0 +1,106 @@
+package timeline
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/glassbox/glassbox/internal/event"
+	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
+)
+
+// summary gathers what the timeline ends with.
+type summary struct {
+	events, folded int
+	// attempts says that some file change has no known result.
+	attempts bool
+	sources  tally
+	results  tally
+	programs tally
+	// Doubts about the record are kept apart, where no flood of alerts can
+	// crowd them out.
+	alerts, doubts tally
+	absent         tally
+	changes        changes
+	closed         bool
+	end            *glassboxv1.SessionClose
+}
+
+func (s *summary) add(e Event, l line) {
+	s.events++
+	s.sources.add(text(e.Source))
+	if e.Detail == nil {
+		s.absent.add(text(e.Absent))
+	}
+	switch {
+	case e.Kind == event.CommandEnd:
+		s.results.add(l.text)
+	case e.Kind == event.Gap || e.Kind == event.Finding:
+		s.doubts.add(l.text)
+	case l.level == alert && l.starts:
+		s.alerts.add("ran " + fileName(e.Detail.GetExec().GetExecutable()))
+	case l.level == alert && l.actor != nil:
+		s.alerts.add(l.text + ", by " + l.actor.name())
+	case l.level == alert:
+		s.alerts.add(l.text)
+	}
+	if l.starts {
+		s.programs.add(l.actor.runs.name)
+	}
+	if e.Kind == event.SessionClose {
+		s.closed, s.end = true, e.Detail.GetSessionClose()
+	}
+	happened := e.Outcome == event.Success || e.Outcome == event.Attempt
+	if action := e.Detail.GetFile(); action != nil && happened && e.Detail.GetProcess().GetId() != event.AgentProcess {
+		s.attempts = s.attempts || e.Outcome == event.Attempt && e.Kind != event.FileRead
+		s.changes.add(e.Kind, action)
+	}
+}
+
+func (t *Timeline) writeSummary() {
+	s := &t.summary
+	fmt.Fprintf(t.out, "\n%s\n", t.paint(major, "Summary"))
+	t.writeField(plain, "result", s.results.items()...)
+	t.writeField(plain, "ran", wrap(s.programs.items())...)
+	t.writeField(alert, "attention", s.alerts.items()...)
+	t.writeField(plain, "created", s.changes.list(created)...)
+	t.writeField(plain, "modified", s.changes.list(modified)...)
+	t.writeField(plain, "deleted", s.changes.list(deleted)...)
+	if paths := s.changes.list(temporary); len(paths) > 0 {
+		paths[0] += t.paint(noise, "  (created, then deleted)")
+		t.writeField(plain, "temporary", paths...)
+	}
+	t.writeField(plain, "unlisted",
+		when(s.changes.bytecode > 0, "%s in Python's bytecode caches", count(s.changes.bytecode, "file event")),
+		when(s.changes.untracked > 0, "%s on paths too many or too long to follow", count(s.changes.untracked, "file event")))
+	t.writeField(plain, "used", usage(s.end.GetUsage()))
+
+	coverage := s.end.GetCoverage()
+	whole := coverage.GetDrained() && coverage.GetRecordsLost() == 0 && len(s.doubts.names) == 0
+	t.writeField(plain, "record", fmt.Sprintf("%s (%s)%s", count(s.events, "event"), &s.sources, when(whole, ", none lost")))
+	t.writeField(alert, "incomplete", append(s.doubts.items(),
+		when(coverage.GetRecordsLost() > 0, "%s lost", count(coverage.GetRecordsLost(), "guest record")),
+		when(coverage != nil && !coverage.GetDrained(), "the guest did not hand over its last records"),
+		when(len(s.absent.names) > 0, "events without their detail are not summed up: %s", &s.absent),
+		when(!s.closed, "the record has no closing event: the session is still open, or was cut short"))...)
+
+	if notes := strings.TrimSpace(
+		when(s.attempts, "File actions are recorded as they begin; the kernel may still have failed one.\n") +
+			when(s.folded > 0, "%s folded away; --all shows every one.", count(s.folded, "routine event"))); notes != "" {
+		fmt.Fprintf(t.out, "\n%s\n", t.paint(noise, notes))
+	}
+}
+
+// wrap fills lines with the items.
+func wrap(items []string) []string {
+	const width = 80
+	var lines []string
+	for _, item := range items {
+		last := len(lines) - 1
+		if last >= 0 && len(lines[last])+len(item) < width {
+			lines[last] += ", " + item
+		} else {
+			lines = append(lines, item)
+		}
+	}
+	return lines
+}
