@@ -10,6 +10,7 @@ export PATH="$PWD/bin:$PATH"
 
 run_packages=(qemu-system-x86 mmdebstrap e2fsprogs debian-archive-keyring uidmap)
 test_packages=(make git clang llvm libbpf-dev gcc libc6-dev shellcheck python3-venv)
+apt_options=()
 
 say() { echo "setup: $*" >&2; }
 
@@ -32,14 +33,14 @@ update_lists() {
 	[[ -z ${lists_updated:-} ]] || return 0
 	lists_updated=yes
 	# One broken third-party source should not stop an install from the others.
-	as_root apt-get -qq update || say "apt-get update failed; going on with the lists at hand"
+	as_root apt-get "${apt_options[@]}" -qq update || say "apt-get update failed; going on with the lists at hand"
 }
 
 apt_install() {
 	say "installing $*"
 	update_lists
 	as_root env DEBIAN_FRONTEND=noninteractive \
-		apt-get -qq -o DPkg::Lock::Timeout=300 install --no-install-recommends "$@" >/dev/null ||
+		apt-get "${apt_options[@]}" -qq -o DPkg::Lock::Timeout=300 install --no-install-recommends "$@" >/dev/null ||
 		die "apt-get could not install $*; mend what it reports above, then try again"
 }
 
@@ -75,16 +76,42 @@ link_go() {
 	return 1
 }
 
+newest_go_in_apt() {
+	apt-cache "${apt_options[@]}" pkgnames golang-1. | sed -n 's/^golang-1\.\([0-9]*\)-go$/\1/p' | sort -n | tail -n 1
+}
+
+# Adds the release's backports, from the host's own mirror, for this run only.
+use_backports() {
+	local release mirror
+	release=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
+	# shellcheck disable=SC2016 # apt expands it
+	mirror=$(apt-get indextargets --format '$(REPO_URI)' "Release: $release" | sed -n 1p)
+	[[ -n $mirror ]] || return 0
+	say "looking for a newer Go in $release-backports"
+	sources=$(mktemp --suffix .list)
+	trap 'rm -f "$sources"' EXIT
+	{
+		[[ ! -f /etc/apt/sources.list ]] || cat /etc/apt/sources.list
+		printf '\ndeb %s %s-backports main\n' "$mirror" "$release"
+	} >"$sources"
+	apt_options=(-o "Dir::Etc::SourceList=$sources")
+	lists_updated=
+	update_lists
+}
+
 need_go() {
 	if go_will_do go || link_go; then return; fi
-	local wanted="Go 1.21 or later is needed" minor
-	command -v apt-get >/dev/null || die "$wanted: install it from https://go.dev/dl/"
+	local remedy="install Go 1.21 or later from https://go.dev/dl/" minor
+	command -v apt-get >/dev/null || die "there is no usable Go: $remedy"
 	update_lists
-	minor=$(apt-cache pkgnames golang-1. | sed -n 's/^golang-1\.\([0-9]*\)-go$/\1/p' | sort -n | tail -n 1)
-	((${minor:-0} >= 21)) ||
-		die "$wanted, and apt offers none: add your release's backports to apt's sources, or install it from https://go.dev/dl/"
+	minor=$(newest_go_in_apt)
+	if ((${minor:-0} < 21)); then
+		use_backports
+		minor=$(newest_go_in_apt)
+	fi
+	((${minor:-0} >= 21)) || die "there is no usable Go, here or in apt: $remedy"
 	need_packages "golang-1.$minor-go" ca-certificates
-	link_go || die "golang-1.$minor-go is installed but does not run: install Go from https://go.dev/dl/"
+	link_go || die "golang-1.$minor-go is installed but does not run: $remedy"
 }
 
 need_python_tools() {
