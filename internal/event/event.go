@@ -69,6 +69,14 @@ const (
 	Finding = "finding"
 )
 
+// Kinds that the ledger itself records, outside any session's own stream.
+const (
+	// SessionListed is a tenant's stream naming one of its sessions.
+	SessionListed = "session.listed"
+	// Erasure is an annex naming the events whose details were erased.
+	Erasure = "erasure"
+)
+
 // Names of limits, in a LimitHit.
 const (
 	LimitMemory        = "memory"
