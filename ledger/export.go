@@ -1,0 +1,152 @@
+package ledger
+
+import (
+	"archive/zip"
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/glassbox/glassbox/ledger/internal/archive"
+	"github.com/glassbox/glassbox/ledger/internal/chain"
+	"github.com/glassbox/glassbox/ledger/internal/hostlog"
+	"github.com/glassbox/glassbox/ledger/internal/store"
+	"github.com/glassbox/glassbox/ledger/internal/wire"
+	"github.com/glassbox/glassbox/ledger/record"
+)
+
+// receipt returns the receipt for a logged seal.
+func (l *Ledger) receipt(id record.StreamID, number uint64) (Receipt, error) {
+	seals, err := store.OpenSeals(l.streamDir(id))
+	if err != nil {
+		return Receipt{}, err
+	}
+	defer seals.Close()
+	view, err := hostlog.Read(l.path(logFolder))
+	if err != nil {
+		return Receipt{}, err
+	}
+	return prove(view, seals, number)
+}
+
+func prove(view *hostlog.View, seals *store.Seals, number uint64) (Receipt, error) {
+	seal, err := seals.At(number)
+	if err != nil {
+		return Receipt{}, err
+	}
+	index, err := seals.LeafIndex(number)
+	if err != nil {
+		return Receipt{}, err
+	}
+	proof, err := view.Prove(index, chain.Leaf(seal.Seal))
+	if err != nil {
+		return Receipt{}, fmt.Errorf("%w: seal %d of %s cannot be proved: %w", ErrDamaged, number, seal.Stream, err)
+	}
+	return Receipt{Stream: seal.Stream, Seal: seal.Encode(), Index: index, Proof: proof, Checkpoint: view.Checkpoint}, nil
+}
+
+// WriteBundle streams a bundle to w. For a live stream it goes up to the last
+// seal that is under a signed checkpoint.
+func (l *Ledger) WriteBundle(ctx context.Context, w io.Writer, id record.StreamID) error {
+	if l.writable() == nil {
+		_ = l.logger.flush(ctx) // Whatever is logged can be bundled all the same.
+	}
+	stream, err := l.snapshot(id)
+	if err != nil {
+		return err
+	}
+	defer stream.Close()
+	if stream.unclaimed && stream.Last.Final && stream.Logged <= stream.Last.Number {
+		return fmt.Errorf("%w: the place of seal %d of %s in the host log is lost", ErrDamaged, stream.Logged, id)
+	}
+	if stream.Logged == 0 {
+		return fmt.Errorf("nothing of session %s is signed yet: try again in a second or, if its process died, after the next run", id)
+	}
+	annex, err := l.snapshot(chain.AnnexID(id))
+	if err == nil {
+		defer annex.Close()
+	} else if !errors.Is(err, ErrNotFound) {
+		return err
+	}
+	// A checkpoint read now covers every leaf that the snapshots know of.
+	view, err := hostlog.Read(l.path(logFolder))
+	if err != nil {
+		return err
+	}
+	buffered := bufio.NewWriterSize(contextWriter{ctx, w}, 256<<10)
+	b := &bundleWriter{zip: zip.NewWriter(buffered), view: view, time: time.Unix(0, stream.Last.Time).UTC()}
+	b.bytes(archive.Format, []byte(archive.FormatLine))
+	b.bytes(archive.Checkpoint, view.Checkpoint)
+	b.stream("", stream.Seals)
+	if annex != nil && annex.Logged > 0 {
+		b.stream(archive.AnnexPrefix, annex.Seals)
+	}
+	if b.err != nil {
+		return b.err
+	}
+	if err := b.zip.Close(); err != nil {
+		return err
+	}
+	return buffered.Flush()
+}
+
+// bundleWriter writes members until one fails.
+type bundleWriter struct {
+	zip  *zip.Writer
+	view *hostlog.View
+	time time.Time
+	err  error
+}
+
+func (b *bundleWriter) member(name string, write func(io.Writer) error) {
+	if b.err != nil {
+		return
+	}
+	// Stored, because inflating would take longer than verifying does.
+	w, err := b.zip.CreateHeader(&zip.FileHeader{Name: name, Method: zip.Store, Modified: b.time})
+	if b.err = err; err == nil {
+		b.err = write(w)
+	}
+}
+
+func (b *bundleWriter) bytes(name string, content []byte) {
+	b.member(name, func(w io.Writer) error {
+		_, err := w.Write(content)
+		return err
+	})
+}
+
+func (b *bundleWriter) stream(prefix string, seals *store.Seals) {
+	var last store.Seal
+	b.bytes(prefix+archive.Charter, seals.Charter.Encode())
+	b.member(prefix+archive.Seals, func(w io.Writer) (err error) {
+		for number := range seals.Logged {
+			r, err := prove(b.view, seals, number)
+			if err != nil {
+				return err
+			}
+			if _, err := w.Write(wire.AppendProvenSeal(nil, r.Seal, r.Index, r.Proof)); err != nil {
+				return err
+			}
+		}
+		last, err = seals.At(seals.Logged - 1)
+		return err
+	})
+	b.member(prefix+archive.Headers, func(w io.Writer) error { return seals.CopyHeaders(w, last.At) })
+	b.member(prefix+archive.Details, func(w io.Writer) error { return seals.CopyDetails(w, last.At) })
+}
+
+// contextWriter ends a long export when its caller has gone.
+type contextWriter struct {
+	ctx context.Context
+	w   io.Writer
+}
+
+func (c contextWriter) Write(p []byte) (int, error) {
+	if err := c.ctx.Err(); err != nil {
+		return 0, err
+	}
+	return c.w.Write(p)
+}

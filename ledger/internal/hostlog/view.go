@@ -1,0 +1,102 @@
+package hostlog
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	formats "github.com/transparency-dev/formats/log"
+	"github.com/transparency-dev/tessera/api/layout"
+	"golang.org/x/mod/sumdb/tlog"
+
+	"github.com/glassbox/glassbox/ledger/record"
+)
+
+const (
+	// maxTree keeps tlog's arithmetic from overflowing.
+	maxTree     = 1 << 60
+	cachedTiles = 64
+)
+
+// View is the log at one signed checkpoint. It needs no lock and no key.
+type View struct {
+	// Checkpoint is the signed note.
+	Checkpoint []byte
+
+	tree   tlog.Tree
+	hashes tlog.HashReader
+}
+
+// Read returns the log in dir at its latest checkpoint.
+func Read(dir string) (*View, error) {
+	path := filepath.Join(dir, layout.CheckpointPath)
+	signed, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	var c formats.Checkpoint
+	if _, err := c.Unmarshal(signed); err != nil || len(c.Hash) != tlog.HashSize || c.Size > maxTree {
+		return nil, fmt.Errorf("%s is damaged; restore it from a backup", path)
+	}
+	tree := tlog.Tree{N: int64(c.Size), Hash: tlog.Hash(c.Hash)}
+	return &View{Checkpoint: signed, tree: tree, hashes: tlog.TileHashReader(tree, newTiles(dir))}, nil
+}
+
+// Prove returns the proof that leaf is at index, having checked it.
+func (v *View) Prove(index uint64, leaf []byte) ([]record.Hash, error) {
+	if index >= uint64(v.tree.N) {
+		return nil, fmt.Errorf("the host log has %d entries, and so no entry %d", v.tree.N, index)
+	}
+	proof, err := tlog.ProveRecord(v.tree.N, int64(index), v.hashes)
+	if err == nil {
+		err = tlog.CheckRecord(proof, v.tree.N, v.tree.Hash, int64(index), tlog.RecordHash(leaf))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("entry %d of the host log: %w", index, err)
+	}
+	hashes := make([]record.Hash, len(proof))
+	for i, h := range proof {
+		hashes[i] = record.Hash(h)
+	}
+	return hashes, nil
+}
+
+// tiles reads Tessera's tiles for tlog, which authenticates them.
+type tiles struct {
+	dir   string
+	cache map[tlog.Tile][]byte
+}
+
+func newTiles(dir string) *tiles { return &tiles{dir: dir, cache: map[tlog.Tile][]byte{}} }
+
+func (*tiles) Height() int { return layout.TileHeight }
+
+func (t *tiles) ReadTiles(wanted []tlog.Tile) ([][]byte, error) {
+	data := make([][]byte, len(wanted))
+	for i, tile := range wanted {
+		if data[i] = t.cache[tile]; data[i] != nil {
+			continue
+		}
+		// A width of 256 becomes 0, which names the full tile.
+		b, err := os.ReadFile(filepath.Join(t.dir, layout.TilePath(uint64(tile.L), uint64(tile.N), uint8(tile.W))))
+		if errors.Is(err, fs.ErrNotExist) {
+			b, err = os.ReadFile(filepath.Join(t.dir, layout.TilePath(uint64(tile.L), uint64(tile.N), 0)))
+		}
+		if err != nil {
+			return nil, err
+		}
+		data[i] = b[:min(len(b), tile.W*tlog.HashSize)]
+	}
+	return data, nil
+}
+
+func (t *tiles) SaveTiles(verified []tlog.Tile, data [][]byte) {
+	if len(t.cache) > cachedTiles {
+		clear(t.cache)
+	}
+	for i, tile := range verified {
+		t.cache[tile] = data[i]
+	}
+}

@@ -1,0 +1,244 @@
+// Package ledger stores each session's events as a hash chain, seals the chain
+// into a signed transparency log, and exports bundles that a stranger can
+// verify. docs/ledger-format.md specifies every byte.
+//
+// Any number of processes may share a data folder. Events are durable before
+// their seal, and a seal before its leaf is logged and signed. A crash loses
+// nothing that was acknowledged; a failed write stops the stream for good.
+package ledger
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	notes "github.com/transparency-dev/formats/note"
+	"golang.org/x/mod/sumdb/note"
+
+	"github.com/glassbox/glassbox/internal/durable"
+	"github.com/glassbox/glassbox/ledger/internal/hostlog"
+	"github.com/glassbox/glassbox/ledger/internal/store"
+	"github.com/glassbox/glassbox/ledger/record"
+)
+
+var (
+	// ErrNotFound means that there is no such ledger, session or tenant.
+	ErrNotFound = errors.New("not found")
+	// ErrDamaged means that something acknowledged is no longer as it was written.
+	ErrDamaged = store.ErrDamaged
+	// ErrFork means that the host log is not the one that was last signed, as
+	// after restoring an old copy. The folder can still be opened read-only.
+	ErrFork = hostlog.ErrFork
+	// ErrClosed means that the stream or the ledger has been closed.
+	ErrClosed = errors.New("already closed")
+
+	errReadOnly = errors.New("the ledger was opened read-only")
+)
+
+// Names in the data folder.
+const (
+	privateKeyFile = "keys/signer.pem"
+	publicKeysFile = "keys/public"
+	originFile     = "ledger/origin"
+	lastFile       = "ledger/last"
+	logFolder      = "ledger/log"
+	streamsFolder  = "ledger/streams"
+	openFolder     = "ledger/open"
+	damagedFolder  = "ledger/damaged"
+	tenantsFolder  = "ledger/tenants"
+)
+
+// Ledger is a data folder's ledger. It is safe for concurrent use.
+type Ledger struct {
+	dir    string
+	disk   durable.Disk
+	origin string
+	keys   []string
+	// logger is nil if the ledger is read-only.
+	logger *logger
+
+	mu      sync.Mutex
+	closed  bool
+	streams map[*Stream]struct{}
+}
+
+// Open opens the ledger in the data folder dir, and makes its key and log on
+// first use. The fork guard keeps a small file outside dir, under
+// $XDG_STATE_HOME or else ~/.local/state.
+func Open(ctx context.Context, dir string) (*Ledger, error) {
+	state := os.Getenv("XDG_STATE_HOME")
+	if !filepath.IsAbs(state) {
+		home, err := os.UserHomeDir()
+		if err != nil {
+			return nil, errors.New("the fork guard needs a folder outside the data folder: set HOME or XDG_STATE_HOME")
+		}
+		state = filepath.Join(home, ".local", "state")
+	}
+	return open(ctx, dir, filepath.Join(state, "glassbox-guard"), durable.Disk{})
+}
+
+func open(ctx context.Context, dir, guardDir string, disk durable.Disk) (*Ledger, error) {
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return nil, err
+	}
+	l := &Ledger{dir: dir, disk: disk, streams: map[*Stream]struct{}{}}
+	if err = l.load(); errors.Is(err, ErrNotFound) {
+		err = l.initialise(ctx, guardDir)
+	}
+	if err != nil {
+		return nil, explain(err)
+	}
+	log, err := l.hostLog(guardDir)
+	if err != nil {
+		return nil, err
+	}
+	// Refuse a fork now, before anything runs that could not be signed for.
+	w, err := log.Lock(ctx)
+	if err != nil {
+		return nil, explain(err)
+	}
+	w.Unlock()
+	l.logger = startLogger(ctx, l, log)
+	return l, nil
+}
+
+// OpenReadOnly opens the ledger in dir without writing anything, and without
+// its private key. It returns ErrNotFound if there is none.
+func OpenReadOnly(dir string) (*Ledger, error) {
+	l := &Ledger{dir: dir}
+	if err := l.load(); err != nil {
+		return nil, err
+	}
+	return l, nil
+}
+
+func (l *Ledger) path(parts ...string) string {
+	return filepath.Join(l.dir, filepath.Join(parts...))
+}
+
+func (l *Ledger) streamDir(id record.StreamID) string { return l.path(streamsFolder, id.String()) }
+
+func (l *Ledger) load() (err error) {
+	// Streams come only after the origin, so look for them first.
+	_, streamsErr := os.Stat(l.path(tenantsFolder))
+	l.origin, err = readNote(l.path(originFile), "ledger")
+	if errors.Is(err, fs.ErrNotExist) {
+		if streamsErr == nil {
+			return fmt.Errorf("%w: %s is missing; restore it from a backup", ErrDamaged, l.path(originFile))
+		}
+		return fmt.Errorf("ledger %w in %s: nothing has run there yet", ErrNotFound, l.dir)
+	}
+	if err != nil {
+		return err
+	}
+	keys, err := readNote(l.path(publicKeysFile), "keys")
+	l.keys = strings.Fields(keys)
+	return err
+}
+
+// initialise can be repeated after a crash: the origin file, written last, is
+// what makes the ledger exist.
+func (l *Ledger) initialise(ctx context.Context, guardDir string) error {
+	for _, folder := range []string{filepath.Dir(privateKeyFile), streamsFolder} {
+		if err := l.disk.MkdirAll(l.path(folder)); err != nil {
+			return fmt.Errorf("making the data folder: %w", err)
+		}
+	}
+	lock, err := durable.LockPath(ctx, l.path(streamsFolder))
+	if err != nil {
+		return err
+	}
+	defer durable.Release(lock)
+	if err := l.load(); !errors.Is(err, ErrNotFound) {
+		return err
+	}
+	pem, err := os.ReadFile(l.path(privateKeyFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		if pem, err = hostlog.GenerateKey(); err == nil {
+			err = l.disk.WriteFile(l.path(privateKeyFile), pem)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	key, err := hostlog.LoadKey(pem, "")
+	if err != nil {
+		return l.keyError(err)
+	}
+	l.origin, l.keys = key.Name(), []string{key.Public}
+	log := &hostlog.Log{Disk: l.disk, Dir: l.path(logFolder), GuardDir: guardDir, Signer: key}
+	if err := log.Init(ctx); err != nil {
+		return err
+	}
+	if err := l.writeNote(l.path(publicKeysFile), "keys", key.Public); err != nil {
+		return err
+	}
+	return l.writeNote(l.path(originFile), "ledger", l.origin)
+}
+
+func (l *Ledger) hostLog(guardDir string) (*hostlog.Log, error) {
+	pem, err := os.ReadFile(l.path(privateKeyFile))
+	if err != nil {
+		return nil, l.keyError(err)
+	}
+	key, err := hostlog.LoadKey(pem, l.origin)
+	if err != nil {
+		return nil, l.keyError(err)
+	}
+	if !slices.Contains(l.keys, key.Public) {
+		return nil, l.keyError(errors.New("it is not one of this log's keys"))
+	}
+	verifiers := make([]note.Verifier, len(l.keys))
+	for i, public := range l.keys {
+		if verifiers[i], err = notes.NewVerifier(public); err != nil {
+			return nil, fmt.Errorf("%w: %s: %w", ErrDamaged, l.path(publicKeysFile), err)
+		}
+	}
+	return &hostlog.Log{
+		Disk: l.disk, Dir: l.path(logFolder), GuardDir: guardDir, Signer: key, Keys: note.VerifierList(verifiers...),
+	}, nil
+}
+
+func (l *Ledger) keyError(err error) error {
+	return fmt.Errorf("cannot sign with %s: %w; restore it from a backup, or use a new data folder", l.path(privateKeyFile), err)
+}
+
+// PublicKeys returns every key that has signed for this log, oldest first, in
+// the signed-note format that verify.ParseKeys reads, one to a line.
+func (l *Ledger) PublicKeys() []string { return slices.Clone(l.keys) }
+
+// Close logs the seals that are still waiting. A stream that is still open is
+// synced and left without a final seal, for Recover.
+func (l *Ledger) Close() error {
+	l.mu.Lock()
+	closed, streams := l.closed, l.streams
+	l.closed, l.streams = true, nil
+	l.mu.Unlock()
+	if closed || l.logger == nil {
+		return nil
+	}
+	var errs []error
+	for s := range streams {
+		errs = append(errs, s.abandon())
+	}
+	return errors.Join(append(errs, l.logger.stop())...)
+}
+
+func (l *Ledger) writable() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch {
+	case l.logger == nil:
+		return errReadOnly
+	case l.closed:
+		return fmt.Errorf("the ledger is %w", ErrClosed)
+	}
+	return nil
+}

@@ -1,0 +1,123 @@
+package ledger
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io/fs"
+	"time"
+
+	"github.com/glassbox/glassbox/internal/durable"
+	"github.com/glassbox/glassbox/ledger/internal/chain"
+	"github.com/glassbox/glassbox/ledger/internal/store"
+	"github.com/glassbox/glassbox/ledger/internal/wire"
+	"github.com/glassbox/glassbox/ledger/record"
+)
+
+// AppendTenant adds entries to a tenant's stream. They are durable and sealed
+// on return, and logged within a second.
+func (l *Ledger) AppendTenant(ctx context.Context, tenant string, entries ...Entry) error {
+	if err := errors.Join(l.writable(), wire.CheckName("tenant", tenant), checkEntries(entries)); err != nil {
+		return err
+	}
+	return explain(l.appendTenant(ctx, tenant, entries))
+}
+
+// TenantStream returns the id of a tenant's stream, or ErrNotFound.
+func (l *Ledger) TenantStream(tenant string) (record.StreamID, error) {
+	id, err := readID(l.tenantFile(tenant))
+	if errors.Is(err, fs.ErrNotExist) {
+		return id, fmt.Errorf("tenant %.64q %w", tenant, ErrNotFound)
+	}
+	return id, err
+}
+
+// tenantFile is named by a hash, so that no name can reach another path.
+func (l *Ledger) tenantFile(tenant string) string {
+	name := sha256.Sum256([]byte(tenant))
+	return l.path(tenantsFolder, hex.EncodeToString(name[:]))
+}
+
+func (l *Ledger) appendTenant(ctx context.Context, tenant string, entries []Entry) error {
+	id, err := l.TenantStream(tenant)
+	if errors.Is(err, ErrNotFound) {
+		id, err = l.createTenant(ctx, tenant)
+	}
+	if err != nil {
+		return err
+	}
+	return l.appendShared(ctx, id, entries)
+}
+
+func (l *Ledger) createTenant(ctx context.Context, tenant string) (record.StreamID, error) {
+	lock, err := durable.LockPath(ctx, l.path(streamsFolder))
+	if err != nil {
+		return record.StreamID{}, err
+	}
+	defer durable.Release(lock)
+	id, err := l.TenantStream(tenant)
+	if !errors.Is(err, ErrNotFound) {
+		return id, err
+	}
+	if err := l.disk.MkdirAll(l.path(tenantsFolder)); err != nil {
+		return id, err
+	}
+	id = record.NewStreamID()
+	charter := wire.Charter{Role: wire.Tenant, Stream: id, Origin: l.origin, Tenant: tenant}
+	if err := store.Create(l.disk, l.streamDir(id), charter); err != nil {
+		_ = l.discard(id) // Nothing refers to it, so what is left does no harm.
+		return id, err
+	}
+	return id, l.writeNote(l.tenantFile(tenant), "stream", id.String())
+}
+
+// appendShared appends to a stream that has no owner: it takes the stream's
+// lock, reads its head afresh, and leaves it sealed.
+func (l *Ledger) appendShared(ctx context.Context, id record.StreamID, entries []Entry) error {
+	lock, err := durable.LockPath(ctx, l.streamDir(id))
+	if errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%w: %s is missing; restore it from a backup", ErrDamaged, l.streamDir(id))
+	}
+	if err != nil {
+		return err
+	}
+	defer durable.Release(lock)
+	w, err := store.OpenWriter(l.disk, l.streamDir(id))
+	if err != nil {
+		return err
+	}
+	defer w.Close()
+	clean, err := w.Clean()
+	if err == nil && !clean {
+		var gap Entry
+		if gap, err = gapEntry("A write to this stream was interrupted."); err == nil {
+			entries = append([]Entry{gap}, entries...)
+			err = w.Repair(0)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	if err := sealEntries(w, entries); err != nil {
+		return err
+	}
+	l.logger.add(id, request{seals: w.Last.Number + 1})
+	return nil
+}
+
+func sealEntries(w *store.Writer, entries []Entry) error {
+	if len(entries) == 0 {
+		return w.SettleSeal()
+	}
+	var batch chain.Batch
+	builder, now := chain.Builder{Stream: w.Charter.Stream, At: w.Durable}, time.Now()
+	for _, e := range entries {
+		builder.Add(&batch, e.header(), e.Detail, now)
+	}
+	if err := w.Write(&batch, builder.At); err != nil {
+		return err
+	}
+	return w.Seal(false)
+}

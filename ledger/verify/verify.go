@@ -1,0 +1,214 @@
+// Package verify checks a bundle offline, trusting nothing but the keys it is
+// given. It recomputes every hash with its own code, proves every seal to be in
+// the signed log, and streams, so its memory does not grow with the bundle. It
+// imports no storage and builds on every platform.
+package verify
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/glassbox/glassbox/ledger/internal/archive"
+	"github.com/glassbox/glassbox/ledger/internal/wire"
+	"github.com/glassbox/glassbox/ledger/record"
+)
+
+// ErrNotBundle means that the file is something else altogether. A damaged
+// bundle is not that: it gets the verdict Altered.
+var ErrNotBundle = archive.ErrNotBundle
+
+// Verdict is the result of a check. Its number is the exit code of `glassbox verify`.
+type Verdict int
+
+// The verdicts.
+const (
+	// Intact is unchanged since it was sealed, and complete.
+	Intact Verdict = 0
+	// Altered is changed, damaged, or not signed by a trusted key.
+	Altered Verdict = 1
+	// Incomplete is intact as far as it goes.
+	Incomplete Verdict = 3
+)
+
+// String returns "intact", "altered" or "incomplete".
+func (v Verdict) String() string {
+	switch v {
+	case Intact:
+		return "intact"
+	case Incomplete:
+		return "incomplete"
+	default:
+		return "altered"
+	}
+}
+
+// Options is what the verifier knows from outside the bundle.
+type Options struct {
+	// Keys are trusted; one of them must have signed.
+	Keys []Key
+	// Receipt, if set, names a seal that the bundle must hold.
+	Receipt *record.Receipt
+}
+
+// Report is a verdict and its grounds. Its text is safe to print. If the verdict
+// is Altered, only Where and Why can be relied on; the rest is what the bundle
+// claimed, up to that place.
+type Report struct {
+	Verdict Verdict
+	// Where and Why describe the first fault, such as "event 17".
+	Where, Why string
+	// Incomplete lists the reasons for that verdict.
+	Incomplete []string
+	// NotChecked lists what the verdict does not vouch for.
+	NotChecked []string
+
+	Session record.StreamID
+	Tenant  string
+	// Ancestor is the point in another session from which this one was cloned.
+	Ancestor *record.Anchor
+	// Origin names the host log, and LogSize is its length at the checkpoint.
+	Origin  string
+	LogSize uint64
+	// Signer is the trusted key that signed, as its name and id.
+	Signer string
+
+	Events, Seals uint64
+	// Closed means that the last seal is final.
+	Closed bool
+	// Kinds counts the events of each kind.
+	Kinds map[string]uint64
+	// Withheld and Erased count the events that lack their detail.
+	Withheld, Erased uint64
+	// First and Last are the host's times of the first and last event.
+	First, Last time.Time
+}
+
+// fault is a reason for the verdict Altered.
+type fault struct {
+	where string
+	why   error
+}
+
+func (f *fault) Error() string { return f.where + ": " + f.why.Error() }
+func (f *fault) Unwrap() error { return f.why }
+
+func faultf(where, format string, args ...any) error {
+	return &fault{where, fmt.Errorf(format, args...)}
+}
+
+// Bundle verifies the bundle in r. It returns an error only if it can give no
+// verdict: for ErrNotBundle, for no keys, or if r cannot be read. The Report
+// then says Altered, so that an unchecked error never passes for success.
+func Bundle(r io.ReaderAt, size int64, options Options) (Report, error) {
+	report := Report{Verdict: Altered}
+	if len(options.Keys) == 0 {
+		return report, errors.New("no trusted key was given: get one from `glassbox pubkey` on the host")
+	}
+	err := check(r, size, options, &report)
+	if _, unread := errors.AsType[*archive.ReadError](err); unread || errors.Is(err, ErrNotBundle) {
+		return report, err
+	}
+	if f, ok := errors.AsType[*fault](err); ok {
+		report.Where, report.Why = f.where, f.why.Error()
+	} else if err != nil {
+		report.Where, report.Why = "zip file", err.Error()
+	} else if len(report.Incomplete) > 0 {
+		report.Verdict = Incomplete
+	} else {
+		report.Verdict = Intact
+	}
+	return report, nil
+}
+
+func check(r io.ReaderAt, size int64, options Options, report *Report) error {
+	a, err := archive.Open(r, size)
+	if err != nil {
+		return err
+	}
+	signed, err := a.ReadSmall(archive.Checkpoint, maxCheckpoint)
+	if err != nil {
+		return &fault{"checkpoint", err}
+	}
+	log, err := openCheckpoint(signed, options.Keys)
+	if err != nil {
+		return &fault{"checkpoint", err}
+	}
+	report.Origin, report.LogSize, report.Signer = log.origin, uint64(log.tree.N), log.signer
+
+	main, err := openStream(a, "", log)
+	if err != nil {
+		return err
+	}
+	defer main.describe(report)
+	if main.charter.Role == wire.Annex {
+		return faultf("charter", "it is the charter of an annex, which cannot stand alone")
+	}
+	if options.Receipt != nil {
+		if main.pinned, err = checkReceipt(options.Receipt, options.Keys, log, main.charter); err != nil {
+			return &fault{"receipt", err}
+		}
+	}
+	var annex *stream
+	if a.Has(archive.AnnexPrefix + archive.Charter) {
+		if annex, main.erasures, err = checkAnnex(a, log, main); err != nil {
+			return err
+		}
+	}
+	if err := main.check(); err != nil {
+		return err
+	}
+	report.Incomplete = incomplete(main, annex)
+	report.NotChecked = notChecked(main, log)
+	return nil
+}
+
+func incomplete(main, annex *stream) (reasons []string) {
+	if !main.last.Final {
+		reasons = append(reasons, fmt.Sprintf("no final seal: the record is open or cut after %s", count(main.events, "event")))
+	}
+	for _, s := range []*stream{main, annex} {
+		if s == nil {
+			continue
+		}
+		for _, reason := range []struct {
+			tally
+			noun, verb string
+		}{{s.withheld, "detail", "withheld"}, {s.gaps, "gap", "declared"}, {s.findings, "finding", "recorded"}} {
+			if reason.n == 0 {
+				continue
+			}
+			at := "at"
+			if reason.n > 1 {
+				at = "the first at"
+			}
+			reasons = append(reasons, fmt.Sprintf("%s %s, %s %s", count(reason.n, reason.noun), reason.verb, at, s.place("event", reason.first)))
+		}
+	}
+	return reasons
+}
+
+func notChecked(main *stream, log *checkpoint) (notes []string) {
+	switch {
+	case main.pinned == nil:
+		notes = append(notes, "that the host signed no second history of this session (no receipt was given, and the log was not read)")
+	case !main.pinned.Final:
+		notes = append(notes, fmt.Sprintf("that the host signed no second history after seal %d, where the receipt ends", main.pinned.Number))
+	}
+	notes = append(notes, "that anyone but the host vouches for the log or for its clock (no witness was checked)")
+	if log.unchecked > 0 {
+		notes = append(notes, fmt.Sprintf("%s on the checkpoint by keys that were not given", count(uint64(log.unchecked), "signature")))
+	}
+	if parent := main.charter.Parent; parent != (record.Anchor{}) {
+		notes = append(notes, fmt.Sprintf("the history of session %s, from which this one was cloned", parent.Stream))
+	}
+	return notes
+}
+
+func count(n uint64, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
