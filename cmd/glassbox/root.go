@@ -58,6 +58,8 @@ Records and keys are kept in the folder that GLASSBOX_DATA names, by default
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+	root.AddCommand(newEventsCommand(), newVerifyCommand())
+	root.AddCommand(recordCommands()...)
 	root.AddCommand(hostCommands()...)
 	return root
 }
@@ -91,9 +93,26 @@ func execute(ctx context.Context, root *cobra.Command, args []string) int {
 	}
 	errors.As(err, &exit)
 	if exit.err != nil {
-		root.PrintErrln("glassbox:", escape.Line(exit.err.Error()))
+		warn(root, "%v", exit.err)
 	}
 	return exit.code
+}
+
+// warn writes one line to standard error.
+func warn(cmd *cobra.Command, format string, args ...any) {
+	// Joined errors come a line each.
+	message := strings.ReplaceAll(fmt.Sprintf(format, args...), "\n", "; ")
+	cmd.PrintErrln("glassbox:", escape.Line(message))
+}
+
+// oneArgument accepts exactly one argument, which what describes.
+func oneArgument(what string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) != 1 {
+			return fmt.Errorf("%s takes one argument, %s, but got %d", cmd.Name(), what, len(args))
+		}
+		return nil
+	}
 }
 
 // dataDir names the folder that holds the ledger and its keys.

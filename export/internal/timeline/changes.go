@@ -151,7 +151,7 @@ func (c *changes) list(wanted state) []string {
 		best, opened := -1, []entry(nil)
 		for i, e := range entries {
 			if best < 0 || e.matches < entries[best].matches {
-				if inside := e.open(maxChangeLines-len(entries)+1); len(inside) > 0 {
+				if inside := e.open(maxChangeLines - len(entries) + 1); len(inside) > 0 {
 					best, opened = i, inside
 				}
 			}

@@ -8,7 +8,7 @@ import (
 
 func (t *Timeline) writeHeader(first Event) {
 	if t.options.Only == nil {
-		fmt.Fprintln(t.out, t.paint(major, "Session "+text(first.Session)))
+		fmt.Fprintln(t.out, t.paint(major, "Session "+first.Session.String()))
 		t.writeField(plain, "started", first.Time.UTC().Format("2006-01-02 15:04:05.000 UTC"))
 		if open := first.Detail.GetSessionOpen(); open != nil {
 			t.writeSetting(open)

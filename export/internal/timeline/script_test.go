@@ -25,7 +25,7 @@ func newScript(t testing.TB, options Options) *script {
 }
 
 func (s *script) add(e Event) {
-	e.Session, e.Seq, e.Time = "s1", s.seq, time.UnixMilli(int64(s.seq))
+	e.Seq, e.Time = s.seq, time.UnixMilli(int64(s.seq))
 	s.seq++
 	if err := s.timeline.Add(e); err != nil {
 		s.t.Fatal(err)

@@ -15,12 +15,13 @@ import (
 
 	"github.com/glassbox/glassbox/internal/escape"
 	"github.com/glassbox/glassbox/internal/event"
+	"github.com/glassbox/glassbox/ledger/record"
 	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
 )
 
 // Event is a stored event, decoded.
 type Event struct {
-	Session               string
+	Session               record.StreamID
 	Seq                   uint64
 	Time                  time.Time
 	Kind, Source, Outcome string
@@ -121,7 +122,9 @@ func (t *Timeline) Flush() error {
 // Close ends the timeline with its summary.
 func (t *Timeline) Close() error {
 	t.endRun()
-	if t.started && t.options.Only == nil {
+	if !t.started {
+		fmt.Fprintln(t.out, "The record holds no events: the session has only just opened, or was cut short.")
+	} else if t.options.Only == nil {
 		t.writeSummary()
 	}
 	return t.out.Flush()

@@ -1,0 +1,118 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"iter"
+	"os"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/glassbox/glassbox/export"
+	"github.com/glassbox/glassbox/ledger/bundle"
+	"github.com/glassbox/glassbox/ledger/record"
+)
+
+// lastSession stands for the id of the newest session.
+const lastSession = "last"
+
+// eventReader consumes a record while its source is open.
+type eventReader func(iter.Seq2[record.Event, error]) error
+
+func newEventsCommand() *cobra.Command {
+	var (
+		formatName string
+		kindNames  []string
+		all        bool
+	)
+	cmd := &cobra.Command{
+		Use:   "events (ID | last | BUNDLE)",
+		Short: "Show what a session did",
+		Long: `Show the record of a session in the data folder, or of a bundle file.
+
+The text format is a timeline: a process tree in time order with routine events
+folded, then a summary of what ran and what changed. A "!" in the first column
+marks sensitive reads, denials, limits, gaps and findings. The json format is
+one object a line, with every event in full.
+
+Reading a bundle does not verify it; 'glassbox verify' does.`,
+		Example: `  glassbox events last
+  glassbox events job.zip --kind exec,net
+  glassbox events job.zip --format json --kind exec | jq -c .detail.exec.argv`,
+		Args: oneArgument("a session's id, 'last' or a bundle file"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			format, err := export.ParseFormat(formatName)
+			if err != nil {
+				return exitError{exitWrongCall, err}
+			}
+			kinds, err := export.ParseKinds(kindNames)
+			if err != nil {
+				return exitError{exitWrongCall, err}
+			}
+			out := cmd.OutOrStdout()
+			show := func(events iter.Seq2[record.Event, error]) error {
+				return format.Write(out, events, export.Options{Kinds: kinds, All: all, Colour: wantsColour(out)})
+			}
+			if _, err := record.ParseStreamID(args[0]); err == nil || args[0] == lastSession {
+				return readSession(cmd, args[0], show)
+			}
+			return readBundle(cmd, args[0], show)
+		},
+	}
+	cmd.Flags().StringVar(&formatName, "format", "text", "write this `FORMAT`: text or json")
+	cmd.Flags().StringSliceVar(&kindNames, "kind", nil, "show only this `KIND`, such as file.read, file or exec; repeat it, or use commas")
+	cmd.Flags().BoolVar(&all, "all", false, "give every event a line of its own in the timeline, and shorten nothing")
+	return cmd
+}
+
+func readBundle(cmd *cobra.Command, path string, read eventReader) error {
+	file, size, err := openBundleFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = fmt.Errorf("%w; give a bundle file, a session's 32-digit id or 'last'", err)
+	}
+	if err != nil {
+		return exitError{exitWrongCall, err}
+	}
+	defer file.Close()
+	b, err := bundle.Open(file, size)
+	if errors.Is(err, bundle.ErrNotBundle) {
+		return exitError{exitWrongCall, fmt.Errorf("%s: %w", path, err)}
+	}
+	if err == nil {
+		warn(cmd, "reading a bundle does not verify it; for that, run 'glassbox verify'")
+		err = read(b.Events())
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return nil
+}
+
+// openBundleFile refuses a pipe before opening it, which could wait for ever.
+func openBundleFile(path string) (*os.File, int64, error) {
+	info, err := os.Stat(path)
+	switch {
+	case err != nil:
+		return nil, 0, fmt.Errorf("%s: %w", path, errors.Unwrap(err))
+	case info.IsDir():
+		return nil, 0, fmt.Errorf("%s is a folder; give the bundle's zip file, not what it unpacks to", path)
+	case !info.Mode().IsRegular():
+		return nil, 0, fmt.Errorf("%s is a pipe or a device; save the bundle to a file first", path)
+	}
+	file, err := os.Open(path)
+	return file, info.Size(), err
+}
+
+func isTerminal(out io.Writer) bool {
+	file, ok := out.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
+}
+
+func wantsColour(out io.Writer) bool {
+	// A Windows console that sets no TERM may print the escapes instead.
+	kind := os.Getenv("TERM")
+	return isTerminal(out) && os.Getenv("NO_COLOR") == "" && kind != "" && kind != "dumb"
+}

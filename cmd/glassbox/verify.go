@@ -1,0 +1,146 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/glassbox/glassbox/internal/escape"
+	"github.com/glassbox/glassbox/ledger/record"
+	"github.com/glassbox/glassbox/ledger/verify"
+)
+
+// maxTrustFile bounds a key file or a receipt.
+const maxTrustFile = 1 << 20
+
+func newVerifyCommand() *cobra.Command {
+	var keyPaths []string
+	var receiptPath string
+	cmd := &cobra.Command{
+		Use:   "verify BUNDLE --key FILE",
+		Short: "Check that a bundle is unchanged and complete",
+		Long: `Check a bundle offline: every event, every seal and the host's signature.
+
+Nothing in the bundle is taken on trust, so get the key by another route than
+the bundle itself: it is what 'glassbox pubkey' prints on the host.
+
+Exit codes:
+  0  intact and complete
+  1  altered, or not signed by a trusted key
+  2  no verdict: a wrong call, or the file is not a bundle
+  3  intact as far as it goes, but incomplete`,
+		Example: "  glassbox verify job.zip --key host.pub",
+		Args:    oneArgument("a bundle file"),
+		// Exit code 1 accuses someone, so no ordinary failure may use it.
+		Annotations: map[string]string{failureCode: "2"},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			options, err := readTrust(keyPaths, receiptPath, cmd.Flags().Changed("receipt"))
+			if err != nil {
+				return err
+			}
+			file, size, err := openBundleFile(args[0])
+			if err != nil {
+				return err
+			}
+			defer file.Close()
+			report, err := verify.Bundle(file, size, options)
+			if err != nil {
+				return fmt.Errorf("%s: %w", args[0], err)
+			}
+			if _, err := io.WriteString(cmd.OutOrStdout(), explainReport(report, options.Receipt != nil)); err != nil {
+				return err
+			}
+			return exitError{code: int(report.Verdict)}
+		},
+	}
+	cmd.Flags().StringArrayVar(&keyPaths, "key", nil, "trust the public keys in this `FILE`; required, and may be repeated")
+	cmd.Flags().StringVar(&receiptPath, "receipt", "", "also require the history that the receipt in this `FILE` pins")
+	return cmd
+}
+
+func readTrust(keyPaths []string, receiptPath string, withReceipt bool) (verify.Options, error) {
+	var options verify.Options
+	if len(keyPaths) == 0 {
+		return options, errors.New("--key is required: give the file that 'glassbox pubkey > host.pub' writes on the host")
+	}
+	for _, path := range keyPaths {
+		keys, err := parseFile(path, verify.ParseKeys)
+		if err != nil {
+			return options, fmt.Errorf("key file %w", err)
+		}
+		options.Keys = append(options.Keys, keys...)
+	}
+	if withReceipt {
+		receipt, err := parseFile(receiptPath, record.ParseReceipt)
+		if err != nil {
+			return options, fmt.Errorf("receipt %w", err)
+		}
+		options.Receipt = &receipt
+	}
+	return options, nil
+}
+
+func parseFile[T any](path string, parse func([]byte) (T, error)) (value T, err error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return value, fmt.Errorf("%s: %w", escape.Word([]byte(path)), errors.Unwrap(err))
+	}
+	defer file.Close()
+	content, err := io.ReadAll(io.LimitReader(file, maxTrustFile+1))
+	if err == nil && len(content) > maxTrustFile {
+		err = errors.New("it is over 1 MiB, so it must be some other file")
+	}
+	if err == nil {
+		value, err = parse(content)
+	}
+	if err != nil {
+		return value, fmt.Errorf("%s: %w", path, err)
+	}
+	return value, nil
+}
+
+func explainReport(r verify.Report, withReceipt bool) string {
+	var out strings.Builder
+	field := func(label, format string, args ...any) {
+		fmt.Fprintf(&out, "  %-9s %s\n", label, escape.Line(fmt.Sprintf(format, args...)))
+	}
+	list := func(title string, items []string) {
+		fmt.Fprintf(&out, "\n%s\n", title)
+		for _, item := range items {
+			fmt.Fprintf(&out, "  - %s\n", escape.Line(item))
+		}
+	}
+
+	switch r.Verdict {
+	case verify.Intact:
+		out.WriteString("INTACT: this record is complete, and has not changed since the host signed it.\n\n")
+	case verify.Incomplete:
+		out.WriteString("INCOMPLETE: what is here has not changed since the host signed it, but it may not be the whole story.\n")
+		list("Because:", r.Incomplete)
+		out.WriteString("\n")
+	default:
+		out.WriteString("ALTERED: this record was changed or damaged, or the given key did not sign it. Do not rely on it.\n\n")
+		field("where", "%s", r.Where)
+		field("why", "%s", r.Why)
+		return out.String()
+	}
+	field("session", "%s, tenant %s", r.Session, r.Tenant)
+	if r.Events > 0 {
+		field("time", "%s to %s UTC", r.First.UTC().Format(time.DateTime), r.Last.UTC().Format(time.DateTime))
+	}
+	field("events", "%d", r.Events)
+	if r.Erased > 0 {
+		field("erased", "the details of %d, each with a signed record of its erasure", r.Erased)
+	}
+	field("signed by", "%s", r.Signer)
+	if withReceipt {
+		field("receipt", "matches")
+	}
+	list("Not checked:", append(r.NotChecked, "that what the session did was harmless ('glassbox events' shows what it did)"))
+	return out.String()
+}
