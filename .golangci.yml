@@ -117,6 +117,9 @@ linters:
           list-mode: lax
           files:
             - "${base-path}/ledger/bundle/**"
+            - "${base-path}/ledger/internal/archive/**"
+            - "${base-path}/ledger/internal/chain/**"
+            - "${base-path}/ledger/internal/wire/**"
             - "${base-path}/ledger/record/**"
             - "${base-path}/ledger/verify/**"
             - "!$test"
@@ -127,9 +130,16 @@ linters:
           allow:
             - github.com/glassbox/glassbox/internal/escape
             - github.com/glassbox/glassbox/ledger/bundle
+            - github.com/glassbox/glassbox/ledger/internal/archive
+            - github.com/glassbox/glassbox/ledger/internal/chain
+            - github.com/glassbox/glassbox/ledger/internal/wire
             - github.com/glassbox/glassbox/ledger/record
             - github.com/glassbox/glassbox/ledger/verify
             - github.com/glassbox/glassbox/proto
+        verifier-hashes:
+          list-mode: lax
+          files: ["${base-path}/ledger/verify/**", "!$test"]
+          deny: [{pkg: github.com/glassbox/glassbox/ledger/internal/chain, desc: the verifier recomputes hashes with its own code}]
   exclusions:
     generated: strict
     presets: [std-error-handling, common-false-positives]

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 
 	"github.com/glassbox/glassbox/ledger/bundle"
 	"github.com/glassbox/glassbox/ledger/record"
@@ -37,7 +38,7 @@ func forge(from, to string, oldPath, newPath []byte) error {
 		return err
 	}
 	// The salt makes the stored bytes of this one event unique.
-	stored := append(read.Salt, read.Detail...)
+	stored := slices.Concat(read.Salt, read.Detail)
 	forged, err := rezip(original, stored, bytes.ReplaceAll(stored, oldPath, newPath))
 	if err != nil {
 		return err
