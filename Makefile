@@ -9,6 +9,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 FUZZTIME ?= 20s
 BENCHFLAGS ?=
 
+# Make 4.3 would look for a bare "go" on the PATH that it started with.
 GO := env go
 GUEST_INIT := cmd/glassbox/embedded/glassbox-init
 VENV := bin/venv

@@ -69,7 +69,7 @@ func fileAction(s subject) line {
 	case len(action.GetSymlinkTarget()) > 0:
 		l.text += " → " + escape.Word(action.GetSymlinkTarget())
 	}
-	if via := action.GetVia(); via != "" && via != "mkdir" && via != "rmdir" {
+	if via := action.GetVia(); via != "" && via != fileVerb(s.Kind, action) {
 		l.note = "by " + text(via)
 	}
 	if action.GetSensitive() {
