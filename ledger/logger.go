@@ -105,12 +105,10 @@ func (g *logger) snapshot() map[record.StreamID]request {
 // flush settles every request made before it, unless ctx ends first. When it
 // returns, each session concerned is either logged or failed.
 func (g *logger) flush(ctx context.Context) error {
-	select {
-	case g.turn <- struct{}{}:
-		defer func() { <-g.turn }()
-	case <-ctx.Done():
-		return ctx.Err()
+	if err := g.takeTurn(ctx); err != nil {
+		return err
 	}
+	defer func() { <-g.turn }()
 	if len(g.snapshot()) == 0 {
 		return nil
 	}
@@ -130,6 +128,22 @@ func (g *logger) flush(ctx context.Context) error {
 		g.settle(id, r, errors.Join(err, failures[id]))
 	}
 	return errors.Join(errs...)
+}
+
+// takeTurn gives up only if it would have to wait, so that a session closed by
+// an interrupt is still signed when nothing is in the way.
+func (g *logger) takeTurn(ctx context.Context) error {
+	select {
+	case g.turn <- struct{}{}:
+		return nil
+	default:
+	}
+	select {
+	case g.turn <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 func (g *logger) settle(id record.StreamID, r request, err error) {

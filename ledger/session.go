@@ -151,7 +151,7 @@ func (s *Stream) Close(ctx context.Context) (Receipt, error) {
 		if err != nil {
 			return Receipt{}, err
 		}
-		return receipt, s.ledger.disk.RemoveAll(s.claim.Name())
+		return receipt, explain(s.ledger.disk.RemoveAll(s.claim.Name()))
 	})
 	return s.final, s.ended
 }

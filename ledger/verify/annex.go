@@ -89,7 +89,7 @@ func (a *annex) claimErased(seq uint64) error {
 
 // checkAnnex verifies the annex of main, and returns what it erases there.
 func checkAnnex(a *archive.Reader, log *checkpoint, main *stream) (*stream, ranges, error) {
-	s, err := openStream(a, archive.AnnexPrefix, log)
+	s, err := openStream(a, main.prefix+archive.AnnexPrefix, log)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -99,7 +99,7 @@ func checkAnnex(a *archive.Reader, log *checkpoint, main *stream) (*stream, rang
 		Parent: record.Anchor{Stream: main.charter.Stream, Hash: main.charterHash},
 	}
 	if s.charter != wanted {
-		return nil, nil, faultf(archive.AnnexPrefix+archive.Charter, "it does not belong to this session's charter")
+		return nil, nil, faultf(s.prefix+archive.Charter, "it does not belong to this session's charter")
 	}
 	s.annex = &annex{id: wanted.Stream, parent: main.charter.Stream}
 	if err := s.check(); err != nil {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/glassbox/glassbox/ledger/internal/archive"
@@ -75,10 +76,7 @@ func openStream(a *archive.Reader, prefix string, log *checkpoint) (*stream, err
 }
 
 func (s *stream) place(what string, number uint64) string {
-	if s.annex != nil {
-		what = "annex " + what
-	}
-	return fmt.Sprintf("%s %d", what, number)
+	return fmt.Sprintf("%s%s %d", strings.ReplaceAll(s.prefix, ".", " "), what, number)
 }
 
 func (s *stream) check() error {
@@ -236,10 +234,28 @@ func (s *stream) checkEnd() error {
 	return nil
 }
 
+// shortfalls lists what keeps a stream from being a whole account.
+func (s *stream) shortfalls() (reasons []string) {
+	add := func(t tally, noun, verb string) {
+		if t.n == 0 {
+			return
+		}
+		at := "at"
+		if t.n > 1 {
+			at = "the first at"
+		}
+		reasons = append(reasons, fmt.Sprintf("%s %s, %s %s", count(t.n, noun), verb, at, s.place("event", t.first)))
+	}
+	add(s.withheld, "detail", "withheld")
+	add(s.gaps, "gap", "declared")
+	add(s.findings, "finding", "recorded")
+	return reasons
+}
+
 func (s *stream) describe(r *Report) {
 	r.Session, r.Tenant = s.charter.Stream, s.charter.Tenant
 	if parent := s.charter.Parent; parent != (record.Anchor{}) {
-		r.Ancestor = &parent
+		r.Parent = &parent
 	}
 	r.Events, r.Seals, r.Closed = s.events, s.sealCount, s.last.Final
 	r.Withheld, r.Erased = s.withheld.n, s.erased.n

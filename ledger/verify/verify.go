@@ -66,8 +66,10 @@ type Report struct {
 
 	Session record.StreamID
 	Tenant  string
-	// Ancestor is the point in another session from which this one was cloned.
-	Ancestor *record.Anchor
+	// Parent is the point in another session from which this one was cloned.
+	Parent *record.Anchor
+	// Ancestors is how many generations the bundle holds and proves.
+	Ancestors int
 	// Origin names the host log, and LogSize is its length at the checkpoint.
 	Origin  string
 	LogSize uint64
@@ -150,46 +152,55 @@ func check(r io.ReaderAt, size int64, options Options, report *Report) error {
 			return &fault{"receipt", err}
 		}
 	}
-	var annex *stream
-	if a.Has(archive.AnnexPrefix + archive.Charter) {
-		if annex, main.erasures, err = checkAnnex(a, log, main); err != nil {
-			return err
-		}
-	}
-	if err := main.check(); err != nil {
+	reasons, err := checkWithAnnex(a, main)
+	if err != nil {
 		return err
 	}
-	report.Incomplete = incomplete(main, annex)
-	report.NotChecked = notChecked(main, log)
+	if !main.last.Final {
+		open := fmt.Sprintf("no final seal: the record is open or cut after %s", count(main.events, "event"))
+		reasons = append([]string{open}, reasons...)
+	}
+	parent := main.charter.Parent
+	for ; a.Has(archive.AncestorPrefix(report.Ancestors+1) + archive.Charter); report.Ancestors++ {
+		ancestor, more, err := checkAncestor(a, archive.AncestorPrefix(report.Ancestors+1), log, parent)
+		if err != nil {
+			return err
+		}
+		parent, reasons = ancestor.Parent, append(reasons, more...)
+	}
+	report.Incomplete, report.NotChecked = reasons, notChecked(main, parent, log)
 	return nil
 }
 
-func incomplete(main, annex *stream) (reasons []string) {
-	if !main.last.Final {
-		reasons = append(reasons, fmt.Sprintf("no final seal: the record is open or cut after %s", count(main.events, "event")))
-	}
-	for _, s := range []*stream{main, annex} {
-		if s == nil {
-			continue
+// checkWithAnnex verifies a stream and its annex, and returns their shortfalls.
+func checkWithAnnex(a *archive.Reader, s *stream) (reasons []string, err error) {
+	if a.Has(s.prefix + archive.AnnexPrefix + archive.Charter) {
+		var annex *stream
+		if annex, s.erasures, err = checkAnnex(a, s.log, s); err != nil {
+			return nil, err
 		}
-		for _, reason := range []struct {
-			tally
-			noun, verb string
-		}{{s.withheld, "detail", "withheld"}, {s.gaps, "gap", "declared"}, {s.findings, "finding", "recorded"}} {
-			if reason.n == 0 {
-				continue
-			}
-			at := "at"
-			if reason.n > 1 {
-				at = "the first at"
-			}
-			reasons = append(reasons, fmt.Sprintf("%s %s, %s %s", count(reason.n, reason.noun), reason.verb, at, s.place("event", reason.first)))
-		}
+		reasons = annex.shortfalls()
 	}
-	return reasons
+	if err := s.check(); err != nil {
+		return nil, err
+	}
+	return append(s.shortfalls(), reasons...), nil
 }
 
-func notChecked(main *stream, log *checkpoint) (notes []string) {
+// checkAncestor verifies a stream that must end at the anchor its child names.
+func checkAncestor(a *archive.Reader, prefix string, log *checkpoint, wanted record.Anchor) (wire.Charter, []string, error) {
+	s, err := openStream(a, prefix, log)
+	if err != nil {
+		return wire.Charter{}, nil, err
+	}
+	reasons, err := checkWithAnnex(a, s)
+	if err == nil && wanted != (record.Anchor{Stream: s.charter.Stream, Seal: s.last.Number, Hash: s.lastHash}) {
+		err = faultf(s.place("seal", s.last.Number), "it is not the point from which the next session was cloned")
+	}
+	return s.charter, reasons, err
+}
+
+func notChecked(main *stream, parent record.Anchor, log *checkpoint) (notes []string) {
 	switch {
 	case main.pinned == nil:
 		notes = append(notes, "that the host signed no second history of this session (no receipt was given, and the log was not read)")
@@ -200,8 +211,8 @@ func notChecked(main *stream, log *checkpoint) (notes []string) {
 	if log.unchecked > 0 {
 		notes = append(notes, fmt.Sprintf("%s on the checkpoint by keys that were not given", count(uint64(log.unchecked), "signature")))
 	}
-	if parent := main.charter.Parent; parent != (record.Anchor{}) {
-		notes = append(notes, fmt.Sprintf("the history of session %s, from which this one was cloned", parent.Stream))
+	if parent != (record.Anchor{}) {
+		notes = append(notes, fmt.Sprintf("the history of session %s, from which this one descends", parent.Stream))
 	}
 	return notes
 }

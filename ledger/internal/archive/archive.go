@@ -12,7 +12,7 @@ import (
 	"strings"
 )
 
-// The members. An annex repeats the last four, behind AnnexPrefix.
+// The members. An annex or an ancestor repeats the last four, behind a prefix.
 const (
 	Format     = "glassbox-bundle"
 	Checkpoint = "checkpoint"
@@ -24,13 +24,18 @@ const (
 	AnnexPrefix = "annex."
 )
 
+// AncestorPrefix returns the prefix of a session's parent (1), its parent's
+// parent (2), and so on.
+func AncestorPrefix(generation int) string { return fmt.Sprintf("ancestor%d.", generation) }
+
 // FormatLine is the content of the Format member.
 const FormatLine = formatPrefix + "1\n"
 
 const (
 	formatPrefix = "glassbox bundle "
 	// maxDirectory bounds what the zip reader may read, and so hold, on opening.
-	maxDirectory = 256 << 10
+	maxDirectory = 512 << 10
+	maxAncestors = 255
 	// A bundle is written uncompressed. One that was zipped again may expand to
 	// freeExpansion plus maxRatio times its size.
 	freeExpansion = 64 << 20
@@ -128,12 +133,7 @@ func (a *Reader) checkVersion() error {
 }
 
 func (a *Reader) checkMembers(files []*zip.File, size int64) error {
-	wanted := append([]string{Format, Checkpoint}, streamMembers...)
-	if a.Has(AnnexPrefix + Charter) {
-		for _, name := range streamMembers {
-			wanted = append(wanted, AnnexPrefix+name)
-		}
-	}
+	wanted := a.wantedMembers()
 	room := freeExpansion + maxRatio*uint64(size)
 	for _, f := range files {
 		switch {
@@ -152,6 +152,23 @@ func (a *Reader) checkMembers(files []*zip.File, size int64) error {
 		}
 	}
 	return nil
+}
+
+func (a *Reader) wantedMembers() []string {
+	prefixes := []string{""}
+	for generation := 1; generation <= maxAncestors && a.Has(AncestorPrefix(generation)+Charter); generation++ {
+		prefixes = append(prefixes, AncestorPrefix(generation))
+	}
+	wanted := []string{Format, Checkpoint}
+	for _, prefix := range prefixes {
+		for _, name := range streamMembers {
+			wanted = append(wanted, prefix+name)
+			if a.Has(prefix + AnnexPrefix + Charter) {
+				wanted = append(wanted, prefix+AnnexPrefix+name)
+			}
+		}
+	}
+	return wanted
 }
 
 // Has says whether the bundle has a member.

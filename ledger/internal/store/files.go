@@ -119,9 +119,9 @@ func (f file) write(disk durable.Disk, data []byte, offset int64) error {
 	return disk.WriteAt(f.os, data, f.base()+offset)
 }
 
-// settle cuts the file at end and makes it durable. It writes the bytes from
-// unsure onwards again, since a failed fsync may have left them in memory only.
-func (f file) settle(disk durable.Disk, unsure, end int64) error {
+// rewrite writes the bytes from unsure to end again, since a failed fsync may
+// have left them in memory only.
+func (f file) rewrite(disk durable.Disk, unsure, end int64) error {
 	buffer := make([]byte, min(end-unsure, 1<<20))
 	for unsure < end {
 		part := buffer[:min(end-unsure, int64(len(buffer)))]
@@ -132,6 +132,14 @@ func (f file) settle(disk durable.Disk, unsure, end int64) error {
 			return err
 		}
 		unsure += int64(len(part))
+	}
+	return nil
+}
+
+// settle cuts the file at end and makes it durable from unsure on.
+func (f file) settle(disk durable.Disk, unsure, end int64) error {
+	if err := f.rewrite(disk, unsure, end); err != nil {
+		return err
 	}
 	if end > 0 {
 		end += f.base()

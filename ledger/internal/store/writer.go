@@ -96,7 +96,8 @@ func (w *Writer) Seal(final bool) error {
 	next := newSeal(wire.Seal{
 		Stream: w.Last.Stream, Number: w.Last.Number + 1, Final: final, Prev: chain.SealHash(w.Last.Seal),
 	}, w.Durable)
-	if err := w.seals.write(w.disk, next.entry(), w.offset(next.Number)); err != nil {
+	// The seal before is written again, in case another process saw its fsync fail.
+	if err := w.seals.write(w.disk, append(w.Last.entry(), next.entry()...), w.offset(w.Last.Number)); err != nil {
 		return err
 	}
 	if err := w.disk.Sync(w.seals.os); err != nil {
@@ -163,10 +164,10 @@ func (w *Writer) RepairLeaves() error {
 		}
 		if b == nil {
 			w.Logged = number
-			break
+			return w.leaves.settle(w.disk, 0, int64(number)*leafEntrySize)
 		}
 	}
-	return w.leaves.settle(w.disk, 0, int64(w.Logged)*leafEntrySize)
+	return w.leaves.rewrite(w.disk, 0, int64(w.Logged)*leafEntrySize)
 }
 
 // SyncLeaves makes durable what RecordLeaves wrote.

@@ -1,0 +1,59 @@
+//go:build unix
+
+package durable
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"testing"
+	"time"
+)
+
+func TestWriteFileLeavesTheOldContentOrTheNewAndNothingElse(t *testing.T) {
+	want := []string{"create", "write", "sync", "rename", "sync"}
+	for failAt := range len(want) + 1 {
+		path := filepath.Join(t.TempDir(), "file")
+		if err := os.WriteFile(path, []byte("old"), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		var steps []string
+		err := Disk{Before: func(s Step) error {
+			if steps = append(steps, s.Op); len(steps) == failAt+1 {
+				return syscall.ENOSPC
+			}
+			return nil
+		}}.WriteFile(path, []byte("new"))
+
+		wantContent := "old"
+		if failAt > slices.Index(want, "rename") {
+			wantContent = "new"
+		}
+		content, _ := os.ReadFile(path)
+		files, _ := os.ReadDir(filepath.Dir(path))
+		if (err == nil) != (failAt == len(want)) || string(content) != wantContent || len(files) != 1 || !slices.Equal(steps, want[:len(steps)]) {
+			t.Errorf("after %v: %v, %q, %v", steps, err, content, files)
+		}
+	}
+}
+
+func TestLockExcludesThisProcessTooAndCanBeGivenUp(t *testing.T) {
+	dir := t.TempDir()
+	held, err := LockPath(t.Context(), dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Millisecond)
+	defer cancel()
+	if _, err := LockPath(ctx, dir); !errors.Is(err, context.DeadlineExceeded) {
+		t.Fatalf("second lock: %v", err)
+	}
+	Release(held)
+	if held, err = LockPath(t.Context(), dir); err != nil {
+		t.Fatal(err)
+	}
+	Release(held)
+}
