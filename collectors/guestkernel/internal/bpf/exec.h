@@ -144,9 +144,11 @@ int BPF_PROG(exec_commit, struct linux_binprm *bprm)
 	record->head.time = bpf_ktime_get_tai_ns();
 	put_path(&record->executable, s->exec_text, &bprm->file->f_path);
 	u64 size = text_len(&record->executable);
-	// bpf_path_d_path would not accept a path reached through task->fs.
+	// Only bpf_d_path accepts a path reached through task->fs, and only under RCU.
+	bpf_rcu_read_lock();
 	finish_path(&record->directory, s->exec_text + size, task->fs->pwd.dentry,
 		    bpf_d_path(&task->fs->pwd, s->exec_text + size, PATH_BYTES));
+	bpf_rcu_read_unlock();
 	size += text_len(&record->directory);
 	struct script *script = bpf_map_lookup_elem(&scripts, &key);
 	if (script) {

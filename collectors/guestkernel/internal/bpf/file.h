@@ -226,7 +226,7 @@ int BPF_PROG(path_rename, struct path *old_dir, struct dentry *old, struct path 
 SEC("lsm/path_chmod")
 int BPF_PROG(path_chmod, struct path *path, u16 mode)
 {
-	return record_path(RECORD_CHMOD, VIA_NONE, path, (path->dentry->d_inode->i_mode & S_IFMT) | (mode & 07777));
+	return record_path(RECORD_CHMOD, VIA_NONE, path, (BPF_CORE_READ(path, dentry, d_inode, i_mode) & S_IFMT) | (mode & 07777));
 }
 
 SEC("lsm/path_chown")

@@ -68,14 +68,12 @@ int BPF_PROG(guard_ptrace, struct task_struct *target, u32 mode)
 	if (!self || !begin_attack(&record, GUARD_PTRACE))
 		return 0;
 	bool protected = !victim || victim->id == AGENT_ID || victim->in_agent;
-	// ps asks for read access to every process: not worth an event.
-	if (!(mode & PTRACE_MODE_ATTACH))
-		return protected ? -EPERM : 0;
 	record.victim = victim ? victim->id : is_agent(target) ? AGENT_ID : 0;
+	// ps asks for read access to every process: not worth an event.
 	if (protected)
-		return deny(&record);
-	// One process can now act under another's name.
-	if (self->last_traced == record.victim)
+		return mode & PTRACE_MODE_ATTACH ? deny(&record) : -EPERM;
+	// Allowed, but one process can now act under another's name.
+	if (!(mode & PTRACE_MODE_ATTACH) || self->last_traced == record.victim)
 		return 0;
 	if (record_or_refuse(&record.head, sizeof(record)))
 		return -ENOBUFS;

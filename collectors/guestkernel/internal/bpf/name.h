@@ -74,8 +74,9 @@ static __always_inline bool is_unlinked(struct dentry *dentry)
 
 static __always_inline void describe(struct name *name, struct dentry *dentry)
 {
-	// A file yet to be made has no inode; BPF reads through NULL yield 0.
-	*name = (struct name){ .inode = dentry->d_inode->i_ino, .device = dentry->d_sb->s_dev };
+	struct inode *inode = dentry->d_inode;
+
+	*name = (struct name){ .inode = inode ? inode->i_ino : 0, .device = dentry->d_sb->s_dev };
 }
 
 static __always_inline void put_leaf(struct name *name, char *text, struct dentry *dentry)

@@ -4,6 +4,8 @@
 
 static __always_inline bool begin_socket(struct socket_record *record, enum record_type type, struct sock *sk)
 {
+	if (!sk)
+		return false;
 	record->family = sk->__sk_common.skc_family;
 	record->type = sk->sk_type;
 	record->protocol = sk->sk_protocol;
