@@ -112,13 +112,14 @@ func Bundle(r io.ReaderAt, size int64, options Options) (Report, error) {
 	if _, unread := errors.AsType[*archive.ReadError](err); unread || errors.Is(err, ErrNotBundle) {
 		return report, err
 	}
-	if f, ok := errors.AsType[*fault](err); ok {
+	switch f, placed := errors.AsType[*fault](err); {
+	case placed:
 		report.Where, report.Why = f.where, f.why.Error()
-	} else if err != nil {
+	case err != nil:
 		report.Where, report.Why = "zip file", err.Error()
-	} else if len(report.Incomplete) > 0 {
+	case len(report.Incomplete) > 0:
 		report.Verdict = Incomplete
-	} else {
+	default:
 		report.Verdict = Intact
 	}
 	return report, nil
