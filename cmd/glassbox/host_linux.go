@@ -2,16 +2,41 @@ package main
 
 import (
 	"context"
+	"embed"
+	"fmt"
+	"os"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 
+	"github.com/glassbox/glassbox/hostagent"
 	"github.com/glassbox/glassbox/ledger"
 )
 
+//go:embed embedded
+var embedded embed.FS
+
 // hostCommands returns the commands that need a Linux host.
-func hostCommands() []*cobra.Command { return nil }
+func hostCommands() []*cobra.Command { return []*cobra.Command{newRunCommand()} }
 
 // recoverSessions closes the sessions whose process has died.
 func recoverSessions(ctx context.Context, l *ledger.Ledger) error {
-	return l.Recover(ctx, nil)
+	return hostagent.Recover(ctx, l)
+}
+
+func hostConfig(cmd *cobra.Command, runtime string) (hostagent.Config, error) {
+	data, err := dataDir()
+	if err != nil {
+		return hostagent.Config{}, err
+	}
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return hostagent.Config{}, fmt.Errorf("no folder for templates: %w", err)
+	}
+	// Absent after a plain `go build`, which the host agent explains.
+	guestInit, _ := embedded.ReadFile("embedded/glassbox-init")
+	return hostagent.Config{
+		DataDir: data, CacheDir: filepath.Join(cache, "glassbox"), GuestInit: guestInit, Runtime: runtime,
+		Mirror: os.Getenv("GLASSBOX_DEBIAN_MIRROR"), Version: version, Progress: cmd.ErrOrStderr(),
+	}, nil
 }

@@ -1952,14 +1952,18 @@ type CommandEnd struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Command uint32                 `protobuf:"varint,1,opt,name=command,proto3" json:"command,omitempty"`
 	// A code such as "exited", "timed_out" or "out_of_memory".
-	Reason        string               `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
-	ExitCode      int32                `protobuf:"varint,3,opt,name=exit_code,json=exitCode,proto3" json:"exit_code,omitempty"`
-	Signal        int32                `protobuf:"varint,4,opt,name=signal,proto3" json:"signal,omitempty"`
-	Duration      *durationpb.Duration `protobuf:"bytes,5,opt,name=duration,proto3" json:"duration,omitempty"`
-	Stdin         *Content             `protobuf:"bytes,6,opt,name=stdin,proto3" json:"stdin,omitempty"`
-	Stdout        *Content             `protobuf:"bytes,7,opt,name=stdout,proto3" json:"stdout,omitempty"`
-	Stderr        *Content             `protobuf:"bytes,8,opt,name=stderr,proto3" json:"stderr,omitempty"`
-	Message       string               `protobuf:"bytes,9,opt,name=message,proto3" json:"message,omitempty"`
+	Reason   string               `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	ExitCode int32                `protobuf:"varint,3,opt,name=exit_code,json=exitCode,proto3" json:"exit_code,omitempty"`
+	Signal   int32                `protobuf:"varint,4,opt,name=signal,proto3" json:"signal,omitempty"`
+	Duration *durationpb.Duration `protobuf:"bytes,5,opt,name=duration,proto3" json:"duration,omitempty"`
+	Stdin    *Content             `protobuf:"bytes,6,opt,name=stdin,proto3" json:"stdin,omitempty"`
+	Stdout   *Content             `protobuf:"bytes,7,opt,name=stdout,proto3" json:"stdout,omitempty"`
+	Stderr   *Content             `protobuf:"bytes,8,opt,name=stderr,proto3" json:"stderr,omitempty"`
+	Message  string               `protobuf:"bytes,9,opt,name=message,proto3" json:"message,omitempty"`
+	// Every limit that the command ran into, whether or not that ended it.
+	LimitsHit []string `protobuf:"bytes,10,rep,name=limits_hit,json=limitsHit,proto3" json:"limits_hit,omitempty"`
+	// The command may have written more than stdout and stderr stand for.
+	OutputPartial bool `protobuf:"varint,11,opt,name=output_partial,json=outputPartial,proto3" json:"output_partial,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2055,6 +2059,20 @@ func (x *CommandEnd) GetMessage() string {
 		return x.Message
 	}
 	return ""
+}
+
+func (x *CommandEnd) GetLimitsHit() []string {
+	if x != nil {
+		return x.LimitsHit
+	}
+	return nil
+}
+
+func (x *CommandEnd) GetOutputPartial() bool {
+	if x != nil {
+		return x.OutputPartial
+	}
+	return false
 }
 
 // Content stands for bytes that the ledger does not hold.
@@ -2533,7 +2551,7 @@ const file_glassbox_v1_event_proto_rawDesc = "" +
 	"\tdirectory\x18\x03 \x01(\fR\tdirectory\x12\x12\n" +
 	"\x04user\x18\x04 \x01(\tR\x04user\x12+\n" +
 	"\x11environment_names\x18\x05 \x03(\tR\x10environmentNames\x123\n" +
-	"\atimeout\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\atimeout\"\xcc\x02\n" +
+	"\atimeout\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\atimeout\"\x92\x03\n" +
 	"\n" +
 	"CommandEnd\x12\x18\n" +
 	"\acommand\x18\x01 \x01(\rR\acommand\x12\x16\n" +
@@ -2544,7 +2562,11 @@ const file_glassbox_v1_event_proto_rawDesc = "" +
 	"\x05stdin\x18\x06 \x01(\v2\x14.glassbox.v1.ContentR\x05stdin\x12,\n" +
 	"\x06stdout\x18\a \x01(\v2\x14.glassbox.v1.ContentR\x06stdout\x12,\n" +
 	"\x06stderr\x18\b \x01(\v2\x14.glassbox.v1.ContentR\x06stderr\x12\x18\n" +
-	"\amessage\x18\t \x01(\tR\amessage\"5\n" +
+	"\amessage\x18\t \x01(\tR\amessage\x12\x1d\n" +
+	"\n" +
+	"limits_hit\x18\n" +
+	" \x03(\tR\tlimitsHit\x12%\n" +
+	"\x0eoutput_partial\x18\v \x01(\bR\routputPartial\"5\n" +
 	"\aContent\x12\x12\n" +
 	"\x04size\x18\x01 \x01(\x04R\x04size\x12\x16\n" +
 	"\x06sha256\x18\x02 \x01(\fR\x06sha256\"\xa3\x01\n" +

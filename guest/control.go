@@ -1,0 +1,100 @@
+//go:build linux
+
+package guest
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/glassbox/glassbox/guest/internal/cgroup"
+	"github.com/glassbox/glassbox/internal/guestwire"
+	guestv1 "github.com/glassbox/glassbox/proto/glassbox/guest/v1"
+)
+
+func serveControl(stream io.ReadWriteCloser) error {
+	conn := guestwire.NewConn(stream, guestwire.MaxFromHost)
+	for {
+		var request guestv1.ControlRequest
+		if err := conn.Receive(&request); err != nil {
+			return err
+		}
+		var reply guestv1.ControlReply
+		if err := control(&request); err != nil {
+			reply.Error = err.Error()
+		}
+		if err := conn.Send(&reply); err != nil {
+			return err
+		}
+	}
+}
+
+func control(request *guestv1.ControlRequest) error {
+	if request.GetVersion() != guestwire.Version {
+		return fmt.Errorf("the host speaks version %d, the guest %d", request.GetVersion(), guestwire.Version)
+	}
+	switch request := request.GetRequest().(type) {
+	case *guestv1.ControlRequest_Ping:
+		unix.Sync()
+		return nil
+	case *guestv1.ControlRequest_Begin:
+		return begin(request.Begin)
+	case *guestv1.ControlRequest_End:
+		work, err := os.OpenRoot(workCgroup)
+		if err != nil {
+			return err
+		}
+		defer work.Close()
+		return cgroup.Kill(work)
+	default:
+		return errors.New("unknown request")
+	}
+}
+
+func begin(session *guestv1.Begin) error {
+	now := unix.NsecToTimespec(session.GetUnixNano())
+	return errors.Join(
+		unix.ClockSettime(unix.CLOCK_REALTIME, &now),
+		reseed(session.GetEntropy()),
+		limitDisk(session.GetDiskBytes()),
+		apply(
+			setting{workCgroup + "/memory.max", session.GetMemoryBytes()},
+			setting{workCgroup + "/pids.max", session.GetProcesses()},
+		),
+	)
+}
+
+// reseed stops clones of one snapshot from repeating each other's random bytes.
+func reseed(entropy []byte) error {
+	random, err := os.Open("/dev/random")
+	if err != nil {
+		return err
+	}
+	defer random.Close()
+	// struct rand_pool_info: bits of entropy, bytes of data, the data.
+	pool := binary.NativeEndian.AppendUint32(nil, uint32(8*len(entropy)))
+	pool = append(binary.NativeEndian.AppendUint32(pool, uint32(len(entropy))), entropy...)
+	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, random.Fd(), unix.RNDADDENTROPY, uintptr(unsafe.Pointer(&pool[0]))); errno != 0 {
+		return fmt.Errorf("add entropy: %w", errno)
+	}
+	return unix.IoctlSetInt(int(random.Fd()), unix.RNDRESEEDCRNG, 0)
+}
+
+// limitDisk withholds all but size bytes of the disk, which comes in a few
+// fixed sizes: resizing a mounted file system would slow every start.
+func limitDisk(size uint64) error {
+	var disk unix.Statfs_t
+	if err := unix.Statfs(diskDir, &disk); err != nil {
+		return err
+	}
+	wanted := size / uint64(disk.Bsize)
+	if wanted > disk.Bfree {
+		return fmt.Errorf("the disk has %d free blocks, not %d", disk.Bfree, wanted)
+	}
+	return apply(setting{"/sys/fs/ext4/vdb/reserved_clusters", disk.Bfree - wanted})
+}

@@ -1,0 +1,110 @@
+//go:build linux
+
+// Package agent is the first process of the workload's namespaces. It starts
+// commands and moves files for the host, with no more power than the
+// workload's own root, and the sensor records it like any other process.
+package agent
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"runtime/debug"
+	"sync"
+	"syscall"
+
+	"github.com/hashicorp/yamux"
+
+	"github.com/glassbox/glassbox/guest/internal/port"
+	"github.com/glassbox/glassbox/internal/guestwire"
+	guestv1 "github.com/glassbox/glassbox/proto/glassbox/guest/v1"
+)
+
+// Name is the agent's argv[0].
+const Name = "glassbox-agent"
+
+// The descriptors that the agent inherits.
+const (
+	WorkFD   = 3 + iota // the work channel
+	CgroupFD            // the cgroup under which commands run
+	ReadyFD             // takes one byte when the agent is ready
+)
+
+type agent struct {
+	cgroups  *os.Root
+	children *children
+	commands sync.Map // of *command, by number
+}
+
+// Run enters root and serves the host. It returns only to fail.
+func Run(root string) error {
+	cgroups, err := os.OpenRoot(fmt.Sprintf("/proc/self/fd/%d", CgroupFD))
+	if err != nil {
+		return err
+	}
+	syscall.CloseOnExec(WorkFD)
+	syscall.CloseOnExec(ReadyFD)
+	if err := errors.Join(syscall.Close(CgroupFD), syscall.SetNonblock(WorkFD, true), enter(root)); err != nil {
+		return err
+	}
+	a := &agent{cgroups: cgroups, children: newChildren()}
+	go a.children.reap()
+	if err := a.warmUp(); err != nil {
+		return fmt.Errorf("warm up: %w", err)
+	}
+	debug.FreeOSMemory()
+	ready := os.NewFile(ReadyFD, "ready")
+	if _, err := ready.Write([]byte{1}); err != nil {
+		return err
+	}
+	if err := ready.Close(); err != nil {
+		return err
+	}
+	return port.Serve(os.NewFile(WorkFD, "work"), a.serve)
+}
+
+func (a *agent) serve(channel io.ReadWriteCloser) error {
+	streams, err := yamux.Server(channel, guestwire.Multiplexing())
+	if err != nil {
+		return err
+	}
+	defer streams.Close()
+	for {
+		stream, err := streams.Accept()
+		if err != nil {
+			return err
+		}
+		go func() {
+			defer stream.Close()
+			// A broken stream is the host's to notice; there is no one else to tell.
+			_ = a.handle(guestwire.NewConn(stream, guestwire.MaxFromHost))
+		}()
+	}
+}
+
+func (a *agent) handle(conn *guestwire.Conn) error {
+	var request guestv1.WorkRequest
+	if err := conn.Receive(&request); err != nil {
+		return err
+	}
+	switch request := request.GetRequest().(type) {
+	case *guestv1.WorkRequest_Exec:
+		return a.exec(conn, request.Exec)
+	case *guestv1.WorkRequest_Steer:
+		return conn.Send(status(a.steer(request.Steer)))
+	case *guestv1.WorkRequest_Upload:
+		return conn.Send(status(upload(conn)))
+	default:
+		return conn.Send(status(syscall.ENOSYS))
+	}
+}
+
+func status(err error) *guestv1.Status {
+	if err == nil {
+		return &guestv1.Status{}
+	}
+	errno := syscall.EINVAL
+	errors.As(err, &errno)
+	return &guestv1.Status{Errno: uint32(errno), Message: []byte(err.Error())}
+}

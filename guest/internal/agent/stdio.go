@@ -1,0 +1,138 @@
+//go:build linux
+
+package agent
+
+import (
+	"errors"
+	"io"
+	"os"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/glassbox/glassbox/internal/guestwire"
+	guestv1 "github.com/glassbox/glassbox/proto/glassbox/guest/v1"
+)
+
+// stdio is both ends of a command's standard streams.
+type stdio struct {
+	child   []*os.File
+	input   *os.File
+	outputs []output
+}
+
+// output is the reading end of the command's descriptor fd.
+type output struct {
+	*os.File
+	fd uint32
+}
+
+func openPipes(owner account) (*stdio, error) {
+	s := &stdio{}
+	for fd := range uint32(3) {
+		reader, writer, err := os.Pipe()
+		if err == nil {
+			if fd == 0 {
+				s.child, s.input = append(s.child, reader), writer
+			} else {
+				s.child, s.outputs = append(s.child, writer), append(s.outputs, output{reader, fd})
+			}
+			// Or opening /dev/stdout fails for any user but root.
+			err = reader.Chown(int(owner.credential.Uid), int(owner.credential.Gid))
+		}
+		if err != nil {
+			s.closeChildEnds()
+			s.abandon()
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+func (s *stdio) childFDs() (fds []uintptr) {
+	for _, end := range s.child {
+		fds = append(fds, end.Fd())
+	}
+	return fds
+}
+
+func (s *stdio) closeChildEnds() {
+	for _, end := range s.child {
+		end.Close()
+	}
+}
+
+func (s *stdio) abandon() {
+	s.input.Close()
+	for _, output := range s.outputs {
+		output.Close()
+	}
+}
+
+// feed copies the host's input until the stream ends. Once the command stops
+// reading, the rest is dropped, so that the host is never left blocked.
+func (s *stdio) feed(conn *guestwire.Conn) {
+	defer s.input.Close()
+	for {
+		var input guestv1.ExecInput
+		if conn.Receive(&input) != nil {
+			return
+		}
+		_, _ = s.input.Write(input.GetData())
+		if input.GetEnd() {
+			return
+		}
+	}
+}
+
+// finish is for when the command has exited. Its background processes may
+// hold the streams open, and must not hold up the result.
+func (s *stdio) finish() {
+	s.input.Close()
+	for _, output := range s.outputs {
+		_ = output.SetReadDeadline(time.Unix(1, 0))
+	}
+}
+
+var chunks = sync.Pool{New: func() any { return new([guestwire.ChunkBytes]byte) }}
+
+// forward sends all that was written before finish.
+func (o output) forward(conn *guestwire.Conn) {
+	chunk, _ := chunks.Get().(*[guestwire.ChunkBytes]byte)
+	defer chunks.Put(chunk)
+	// The wrappers hide WriteTo, which would bring a buffer of its own.
+	sink := sender{conn, o.fd}
+	if _, err := io.CopyBuffer(sink, struct{ io.Reader }{o}, chunk[:]); !errors.Is(err, os.ErrDeadlineExceeded) {
+		o.Close()
+		return
+	}
+	_ = o.SetReadDeadline(time.Time{})
+	_, _ = io.CopyBuffer(sink, io.LimitReader(o, o.unread()), chunk[:])
+	go func() {
+		// A server started in the background would die of SIGPIPE without a reader.
+		_, _ = io.Copy(io.Discard, struct{ io.Reader }{o})
+		o.Close()
+	}()
+}
+
+func (o output) unread() int64 {
+	var count int
+	if raw, err := o.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { count, _ = unix.IoctlGetInt(int(fd), unix.TIOCINQ) })
+	}
+	return int64(count)
+}
+
+type sender struct {
+	conn *guestwire.Conn
+	fd   uint32
+}
+
+func (s sender) Write(data []byte) (int, error) {
+	message := &guestv1.ExecOutput{Output: &guestv1.ExecOutput_Stdout{Stdout: data}}
+	if s.fd == 2 {
+		message.Output = &guestv1.ExecOutput_Stderr{Stderr: data}
+	}
+	return len(data), s.conn.Send(message)
+}

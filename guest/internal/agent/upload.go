@@ -1,0 +1,133 @@
+//go:build linux
+
+package agent
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/glassbox/glassbox/internal/guestwire"
+	guestv1 "github.com/glassbox/glassbox/proto/glassbox/guest/v1"
+)
+
+// upload makes each entry that the host sends. A file that does not arrive
+// whole leaves what was there before.
+func upload(conn *guestwire.Conn) error {
+	parts := &partReader{conn: conn}
+	for {
+		entry, err := parts.nextEntry()
+		if entry == nil {
+			return err
+		}
+		if err := place(entry, parts); err != nil {
+			if cause := (*fs.PathError)(nil); errors.As(err, &cause) {
+				err = cause.Err
+			}
+			return fmt.Errorf("%s: %w", entry.GetPath(), err)
+		}
+	}
+}
+
+func place(entry *guestv1.FileEntry, parts *partReader) error {
+	path, kind := string(entry.GetPath()), entry.GetMode()&unix.S_IFMT
+	if kind == unix.S_IFDIR && isDirectory(path) {
+		return nil
+	}
+	parent, err := makeFolder(filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	defer parent.Close()
+	name, permissions := filepath.Base(path), fs.FileMode(entry.GetMode()).Perm()
+	if kind == unix.S_IFDIR {
+		return errors.Join(parent.Mkdir(name, permissions), parent.Chmod(name, permissions))
+	}
+
+	draft := name
+	if existing, err := parent.Lstat(name); err == nil {
+		if existing.IsDir() {
+			return unix.EISDIR
+		}
+		draft = ".glassbox-" + rand.Text()
+	}
+	if kind == unix.S_IFLNK {
+		err = parent.Symlink(string(entry.GetSymlinkTarget()), draft)
+	} else {
+		err = writeFile(parent, draft, entry, parts)
+	}
+	if err != nil || draft == name {
+		return err
+	}
+	return parent.Rename(draft, name)
+}
+
+func writeFile(parent *os.Root, name string, entry *guestv1.FileEntry, parts *partReader) error {
+	permissions := fs.FileMode(entry.GetMode()).Perm()
+	file, err := parent.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, permissions)
+	if err != nil {
+		return err
+	}
+	err = parts.copyData(file)
+	if err == nil && permissions&umask != 0 {
+		err = file.Chmod(permissions)
+	}
+	if modified := entry.GetModifiedUnixNano(); err == nil && modified != 0 {
+		err = parent.Chtimes(name, time.Time{}, time.Unix(0, modified))
+	}
+	if err = errors.Join(err, file.Close()); err != nil {
+		_ = parent.Remove(name)
+	}
+	return err
+}
+
+// umask is what the kernel gives its first process.
+const umask = 0o022
+
+// partReader reads a transfer one entry at a time.
+type partReader struct {
+	conn *guestwire.Conn
+	// ahead is the part that ended the last entry's data.
+	ahead *guestv1.FilePart
+}
+
+func (r *partReader) next() (*guestv1.FilePart, error) {
+	if part := r.ahead; part != nil {
+		r.ahead = nil
+		return part, nil
+	}
+	part := &guestv1.FilePart{}
+	return part, r.conn.Receive(part)
+}
+
+// nextEntry returns nil at the transfer's end.
+func (r *partReader) nextEntry() (*guestv1.FileEntry, error) {
+	part, err := r.next()
+	if err == nil && part.GetEntry() == nil && part.GetEnd() == nil {
+		err = errors.New("data outside a file")
+	}
+	return part.GetEntry(), err
+}
+
+func (r *partReader) copyData(file *os.File) error {
+	for {
+		part, err := r.next()
+		if err != nil {
+			return err
+		}
+		data, ok := part.GetPart().(*guestv1.FilePart_Data)
+		if !ok {
+			r.ahead = part
+			return nil
+		}
+		if _, err := file.Write(data.Data); err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,45 @@
+//go:build linux
+
+package agent
+
+import (
+	"bytes"
+	"net"
+
+	"github.com/hashicorp/yamux"
+
+	"github.com/glassbox/glassbox/internal/guestwire"
+	guestv1 "github.com/glassbox/glassbox/proto/glassbox/guest/v1"
+)
+
+// warmUp runs the programs that most sessions start with, the way the host
+// would. Their pages and the agent's lazy set-up are then in the snapshot,
+// and no session pays for them. They change nothing, and need not exist.
+func (a *agent) warmUp() error {
+	near, far := net.Pipe()
+	served := make(chan error, 1)
+	go func() { served <- a.serve(far) }()
+	streams, err := yamux.Client(near, guestwire.Multiplexing())
+	if err != nil {
+		return err
+	}
+	defer func() { streams.Close(); <-served }()
+	for i, line := range []string{"true", "sh -c :", "bash -c :", "python3 -B -c pass"} {
+		stream, err := streams.Open()
+		if err != nil {
+			return err
+		}
+		conn := guestwire.NewConn(stream, guestwire.MaxFromGuest)
+		// Numbers that no session reaches.
+		exec := &guestv1.Exec{Command: ^uint32(i), Argv: bytes.Fields([]byte(line))}
+		if err := conn.Send(&guestv1.WorkRequest{Request: &guestv1.WorkRequest_Exec{Exec: exec}}); err != nil {
+			return err
+		}
+		if err := conn.Send(&guestv1.ExecInput{End: true}); err != nil {
+			return err
+		}
+		for conn.Receive(&guestv1.ExecOutput{}) == nil {
+		}
+	}
+	return nil
+}

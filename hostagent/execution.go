@@ -1,0 +1,225 @@
+//go:build linux
+
+package hostagent
+
+import (
+	"context"
+	"errors"
+	"io"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/glassbox/glassbox/hostagent/internal/guestclient"
+	"github.com/glassbox/glassbox/internal/event"
+	guestv1 "github.com/glassbox/glassbox/proto/glassbox/guest/v1"
+	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
+)
+
+// Command is something to run. Its strings may hold any bytes but NUL.
+type Command struct {
+	Argv []string
+	// Directory defaults to the user's home, and User to root.
+	Directory, User string
+	// Environment is NAME=VALUE, on top of PATH, HOME, USER, LOGNAME and LANG.
+	Environment []string
+	// Timeout defaults to the session's execution time.
+	Timeout time.Duration
+	// A writer that blocks slows the command, and one that fails gives it
+	// SIGPIPE. A blocked Write may still be under way when the command has ended.
+	Stdout, Stderr io.Writer
+}
+
+// Execution is a command in a session. It runs on whether or not anyone waits.
+type Execution struct {
+	session               *Session
+	number                uint32
+	stdin, stdout, stderr *tally
+	killed                atomic.Bool
+
+	// process is set, or nil for good, once launched is closed.
+	launched chan struct{}
+	process  *guestclient.Process
+	// result is set once done is closed.
+	done   chan struct{}
+	result *glassboxv1.CommandEnd
+}
+
+// Execute records the request and returns at once. A command that cannot be
+// started is a result, not an error.
+func (s *Session) Execute(command Command) (*Execution, error) {
+	if err := s.admit(); err != nil {
+		return nil, err
+	}
+	if command.Timeout == 0 {
+		command.Timeout = s.opening.GetLimits().GetExecutionTime().AsDuration()
+	}
+	e := &Execution{
+		session: s, number: s.commands.Add(1), stdin: newTally(), stdout: newTally(), stderr: newTally(),
+		launched: make(chan struct{}), done: make(chan struct{}),
+	}
+	if err := s.record.commit(command.observation(e.number)); err != nil {
+		s.work.Done()
+		return nil, ledgerFailure(err)
+	}
+	go func() {
+		defer s.work.Done()
+		defer close(e.done)
+		e.result = e.run(command)
+		seen := event.Observation{Kind: event.CommandEnd, Outcome: outcome(e.result.GetReason() == ReasonExited && e.result.GetExitCode() == 0)}
+		seen.Detail = &glassboxv1.Detail{Body: &glassboxv1.Detail_CommandEnd{CommandEnd: e.result}}
+		if err := s.record.commit(seen); err != nil {
+			e.result = cutShort(ledgerFailure(err))
+		}
+	}()
+	return e, nil
+}
+
+func (c Command) observation(number uint32) event.Observation {
+	start := &glassboxv1.CommandStart{Command: number, Argv: asBytes(c.Argv), Directory: []byte(c.Directory), User: text(c.User)}
+	for _, variable := range c.Environment {
+		name, _, _ := strings.Cut(variable, "=")
+		start.EnvironmentNames = append(start.EnvironmentNames, text(name))
+	}
+	if c.Timeout > 0 {
+		start.Timeout = durationpb.New(c.Timeout)
+	}
+	return event.Observation{Kind: event.CommandStart, Outcome: event.Attempt, Detail: &glassboxv1.Detail{
+		Body: &glassboxv1.Detail_CommandStart{CommandStart: start},
+	}}
+}
+
+func asBytes(texts []string) [][]byte {
+	list := make([][]byte, len(texts))
+	for i, item := range texts {
+		list[i] = []byte(item)
+	}
+	return list
+}
+
+func (e *Execution) run(command Command) *glassboxv1.CommandEnd {
+	s := e.session
+	ctx, cancel := context.WithCancel(s.stopped)
+	defer cancel()
+	limitsHit := s.sink.follow(e.number)
+	began := time.Now()
+	ended := make(chan ending, 1)
+	go func() { ended <- e.converse(ctx, command) }()
+
+	result := e.await(ended, command.Timeout)
+	result.Duration = durationpb.New(time.Since(began))
+	// The result comes after the command's own events, and is named from them.
+	if err := s.sensor.Flush(ctx); err != nil && !result.GetOutputPartial() {
+		result = cutShort(s.lose(err))
+	}
+	result.Command, result.LimitsHit = e.number, limitsHit()
+	result.Stdin, result.Stdout, result.Stderr = e.stdin.content(), e.stdout.content(), e.stderr.content()
+	blameLimit(result)
+	return result
+}
+
+// ending is how the conversation with the guest ended.
+type ending struct {
+	status syscall.WaitStatus
+	err    error
+}
+
+func (e *Execution) converse(ctx context.Context, command Command) ending {
+	process, err := e.session.guest.Exec(ctx, &guestv1.Exec{
+		Command: e.number, Argv: asBytes(command.Argv), Environment: asBytes(command.Environment),
+		Directory: []byte(command.Directory), User: text(command.User),
+	})
+	e.process = process
+	close(e.launched)
+	if err != nil {
+		return ending{err: err}
+	}
+	through := func(counted *tally, to io.Writer, fd uint32) io.Writer {
+		return io.MultiWriter(counted, &outlet{to, func() {
+			_ = e.steer(ctx, &guestv1.Steer{Action: &guestv1.Steer_CloseOutput{CloseOutput: fd}}) // it may have exited
+		}})
+	}
+	status, err := process.Follow(through(e.stdout, command.Stdout, 1), through(e.stderr, command.Stderr, 2))
+	return ending{status, err}
+}
+
+func (e *Execution) await(ended <-chan ending, timeout time.Duration) *glassboxv1.CommandEnd {
+	s := e.session
+	var expired <-chan time.Time
+	if timeout > 0 {
+		expired = time.After(timeout)
+	}
+	select {
+	case end := <-ended:
+		return e.interpret(end)
+	case <-s.stopped.Done():
+		return cutShort(s.cause)
+	case <-expired:
+	}
+
+	_ = s.record.append(event.SourceAPI, limitHit(event.LimitExecutionTime, e.number))
+	result := &glassboxv1.CommandEnd{Reason: ReasonTimedOut, Signal: int32(syscall.SIGKILL)}
+	ctx, cancel := context.WithTimeout(s.stopped, patience)
+	defer cancel()
+	if err := e.Kill(ctx); err != nil {
+		// A guest that will not kill is stopped whole: the timeout holds.
+		result.Message, result.OutputPartial = text(s.lose(err).Error()), true
+		return result
+	}
+	const forLastOutput = 5 * time.Second
+	select {
+	case end := <-ended:
+		result.OutputPartial = end.err != nil
+	case <-time.After(forLastOutput):
+		result.OutputPartial = true
+	}
+	return result
+}
+
+func (e *Execution) steer(ctx context.Context, request *guestv1.Steer) error {
+	select {
+	case <-e.launched:
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	request.Command = e.number
+	return e.session.guest.Steer(ctx, request)
+}
+
+// Kill ends the command and all its descendants, even after it has exited.
+func (e *Execution) Kill(ctx context.Context) error {
+	e.killed.Store(true)
+	return e.steer(ctx, &guestv1.Steer{Action: &guestv1.Steer_Kill{Kill: &guestv1.Nothing{}}})
+}
+
+var errNoInput = errors.New("the command takes no more input")
+
+// Write sends standard input. It blocks while the command is not reading.
+func (e *Execution) Write(data []byte) (int, error) {
+	if <-e.launched; e.process == nil {
+		return 0, errNoInput
+	}
+	// Counted first: the command may act on it and end before Write returns.
+	_, _ = e.stdin.Write(data)
+	return e.process.Write(data)
+}
+
+// CloseInput ends standard input.
+func (e *Execution) CloseInput() error {
+	if <-e.launched; e.process == nil {
+		return errNoInput
+	}
+	return e.process.CloseInput()
+}
+
+// Done is closed once the result is on disk.
+func (e *Execution) Done() <-chan struct{} { return e.done }
+
+// Result waits for the command's end. Do not change it.
+func (e *Execution) Result() *glassboxv1.CommandEnd {
+	<-e.done
+	return e.result
+}

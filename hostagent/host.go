@@ -1,0 +1,149 @@
+//go:build linux
+
+// Package hostagent runs sessions: it clones a template into a jailed VM,
+// carries commands and files in and out, and writes all that its collectors
+// see to the ledger. Nothing is asked of a guest before the request is on disk,
+// and a session whose record cannot be kept is stopped.
+package hostagent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/glassbox/glassbox/hostagent/internal/machine"
+	"github.com/glassbox/glassbox/hostagent/internal/qemu"
+	"github.com/glassbox/glassbox/hostagent/internal/template"
+	"github.com/glassbox/glassbox/internal/event"
+	"github.com/glassbox/glassbox/internal/jail"
+	"github.com/glassbox/glassbox/ledger"
+	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
+)
+
+// Config describes a host.
+type Config struct {
+	// DataDir is the data folder. Sessions' disks lie there, without names.
+	DataDir string
+	// CacheDir holds templates.
+	CacheDir string
+	// GuestInit is the binary of the guest's PID 1.
+	GuestInit []byte
+	// Runtime is "auto" or empty, "qemu", "qemu-kvm" or "qemu-emulated".
+	Runtime string
+	// Mirror is where the base template's packages come from; empty for Debian's own.
+	Mirror string
+	// Version is sealed in each session's first event.
+	Version string
+	// Progress is told of slow work, such as building a template.
+	Progress io.Writer
+}
+
+// Host starts sessions. It is safe for concurrent use.
+type Host struct {
+	config    Config
+	driver    machine.Driver
+	templates *template.Store
+
+	mu        sync.Mutex
+	snapshots map[template.Size]*template.Snapshot
+}
+
+// NewHost checks that sessions can run here. It builds nothing yet.
+func NewHost(config Config) (*Host, error) {
+	if len(config.GuestInit) == 0 {
+		return nil, errNoGuest
+	}
+	driver, err := chooseDriver(config.Runtime)
+	if err != nil {
+		return nil, err
+	}
+	return &Host{config: config, driver: driver, templates: config.store(), snapshots: map[template.Size]*template.Snapshot{}}, nil
+}
+
+var errNoGuest = errors.New("this binary was built without its guest; build it with `make build`")
+
+func (c Config) store() *template.Store {
+	store := &template.Store{Dir: c.CacheDir, GuestInit: c.GuestInit, Mirror: c.Mirror, Progress: c.Progress}
+	if store.Progress == nil {
+		store.Progress = io.Discard
+	}
+	return store
+}
+
+func chooseDriver(runtime string) (machine.Driver, error) {
+	switch runtime {
+	case "", "auto", "qemu":
+		return qemu.New(qemu.CheckKVM() == nil)
+	case "qemu-kvm":
+		if err := qemu.CheckKVM(); err != nil {
+			return nil, fmt.Errorf("no KVM: %w", err)
+		}
+		return qemu.New(true)
+	case "qemu-emulated":
+		return qemu.New(false)
+	}
+	return nil, fmt.Errorf("no runtime %q; choose auto, qemu, qemu-kvm or qemu-emulated", runtime)
+}
+
+// Prepare builds and loads what sessions with these limits start from. Start
+// does so too; calling it first lets that overlap with other work.
+func (h *Host) Prepare(ctx context.Context, limits *glassboxv1.Limits) error {
+	limits, err := CompleteLimits(limits)
+	if err == nil {
+		_, err = h.snapshot(ctx, template.SizeFor(limits))
+	}
+	return err
+}
+
+func (h *Host) snapshot(ctx context.Context, size template.Size) (*template.Snapshot, error) {
+	h.mu.Lock()
+	loaded := h.snapshots[size]
+	h.mu.Unlock()
+	if loaded != nil {
+		return loaded, nil
+	}
+	// Not under the lock: building one size must not hold up the others.
+	fresh, err := h.templates.Snapshot(ctx, h.driver, size)
+	if err != nil {
+		return nil, err
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.snapshots[size] == nil {
+		h.snapshots[size] = fresh
+	} else {
+		fresh.Close()
+	}
+	return h.snapshots[size], nil
+}
+
+// Close frees the loaded templates. Close the sessions first.
+func (h *Host) Close() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, snapshot := range h.snapshots {
+		snapshot.Close()
+	}
+	clear(h.snapshots)
+}
+
+func (h *Host) scratchDir() (string, error) {
+	dir := filepath.Join(h.config.DataDir, "scratch")
+	return dir, os.MkdirAll(dir, 0o700)
+}
+
+// Recover ends the sessions whose process was killed. Their VMs and disks went
+// with it; it removes their cgroups, and closes each record after its gap.
+func Recover(ctx context.Context, records *ledger.Ledger) error {
+	return records.Recover(ctx, func(stream *ledger.Stream) error {
+		return recorder{stream}.append(event.SourceAPI, closing(&glassboxv1.SessionClose{
+			Reason:  ReasonHostRestart,
+			Message: "the process that ran the session ended without closing it",
+			Cleanup: cleanup(jail.Remove(stream.ID().String())),
+		}))
+	})
+}

@@ -1,0 +1,59 @@
+//go:build linux
+
+// Package machine is the narrow interface between sessions and the VMMs that
+// run them. Every driver runs the same guest.
+package machine
+
+import (
+	"context"
+	"io"
+	"net"
+	"os"
+
+	"github.com/glassbox/glassbox/collectors/hypervisor"
+	"github.com/glassbox/glassbox/internal/guestwire"
+	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
+)
+
+// The kinds of isolation, weakest first.
+const (
+	Emulated = "emulated"
+	KVM      = "kvm"
+)
+
+// Driver starts machines.
+type Driver interface {
+	// Isolation is KVM or Emulated.
+	Isolation() string
+	// Fingerprint changes whenever this driver's old snapshots may not restore.
+	Fingerprint() string
+	// Boot starts a kernel. The guest's writes to memory reach spec.RAM.
+	Boot(ctx context.Context, spec Spec, kernel, initramfs *os.File) (Machine, error)
+	// Restore resumes what Save wrote, and leaves spec.RAM unchanged. It calls
+	// beforeRun once the VMM is up, and only then lets the guest touch memory.
+	Restore(ctx context.Context, spec Spec, state *os.File, beforeRun func() error) (Machine, error)
+}
+
+// Spec is a machine's hardware. The VMM runs as a stranger, so the files'
+// permission bits must let anyone use them; their folders need not.
+type Spec struct {
+	// Name is unique on the host.
+	Name     string
+	RAMBytes uint64
+	CPUs     int
+	// Root is read-only.
+	RAM, Root, Disk *os.File
+}
+
+// Machine is a running VM.
+type Machine interface {
+	hypervisor.VM
+	Runtime() *glassboxv1.Runtime
+	Channel(guestwire.Channel) net.Conn
+	// LimitCPU caps the VMM, and reports false where the host cannot.
+	LimitCPU(millis uint32) (bool, error)
+	// Save stops the guest and writes all its state but memory and disks.
+	Save(ctx context.Context, state io.Writer) error
+	// Close kills the VMM, waits for it and frees what it held.
+	Close() error
+}

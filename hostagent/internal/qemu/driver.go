@@ -1,0 +1,98 @@
+//go:build linux
+
+// Package qemu runs machines on QEMU's microvm board: under KVM, or emulated
+// where there is none. QEMU is always jailed, and is handed descriptors, never
+// paths of the host.
+package qemu
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/glassbox/glassbox/hostagent/internal/machine"
+)
+
+const program = "qemu-system-x86_64"
+
+// Driver is a machine.Driver.
+type Driver struct {
+	path        string
+	kvm         bool
+	fingerprint string
+}
+
+// New finds QEMU. Call it with kvm only if CheckKVM passes.
+func New(kvm bool) (*Driver, error) {
+	path, err := exec.LookPath(program)
+	if err != nil {
+		return nil, fmt.Errorf("%s is not installed; run: sudo apt-get install qemu-system-x86", program)
+	}
+	if path, err = filepath.EvalSymlinks(path); err != nil {
+		return nil, err
+	}
+	binary, err := os.Stat(path)
+	if err != nil {
+		return nil, err
+	}
+	d := &Driver{path: path, kvm: kvm}
+	cpu := firstCPU()
+	d.fingerprint = fmt.Sprint(path, binary.Size(), binary.ModTime().Unix(), cpu["model name"], cpu["flags"],
+		d.hardware(machine.Spec{}, false), kernelArguments)
+	return d, nil
+}
+
+// CheckKVM says why KVM cannot be used, if so. It looks at the CPU before it
+// touches /dev/kvm, which some hosts offer without hardware behind it.
+func CheckKVM() error {
+	flags := strings.Fields(firstCPU()["flags"])
+	if !slices.Contains(flags, "vmx") && !slices.Contains(flags, "svm") {
+		return errors.New("this CPU shows neither vmx nor svm; turn on virtualization in the firmware, or use a host with nested virtualization")
+	}
+	device, err := os.OpenFile("/dev/kvm", os.O_RDWR, 0)
+	if err != nil {
+		return fmt.Errorf("%w; load the kvm module and join the kvm group", err)
+	}
+	return device.Close()
+}
+
+// Isolation implements machine.Driver.
+func (d *Driver) Isolation() string {
+	if d.kvm {
+		return machine.KVM
+	}
+	return machine.Emulated
+}
+
+// Fingerprint implements machine.Driver.
+func (d *Driver) Fingerprint() string { return d.fingerprint }
+
+// Boot implements machine.Driver.
+func (d *Driver) Boot(ctx context.Context, spec machine.Spec, kernel, initramfs *os.File) (machine.Machine, error) {
+	commandLine := kernelArguments
+	if !d.kvm {
+		// An emulated guest cannot time its own clock, and hangs trying.
+		commandLine += fmt.Sprintf(" tsc_early_khz=%d tsc=reliable no_timer_check", timestampKHz())
+	}
+	arguments := append(d.hardware(spec, true), "-kernel", fdPath(firstExtraFD), "-initrd", fdPath(firstExtraFD+1), "-append", commandLine)
+	return d.start(ctx, spec, arguments, []*os.File{kernel, initramfs}, func(*vm) error { return nil })
+}
+
+// Restore implements machine.Driver.
+func (d *Driver) Restore(ctx context.Context, spec machine.Spec, state *os.File, beforeRun func() error) (machine.Machine, error) {
+	arguments := append(d.hardware(spec, false), "-incoming", "defer")
+	return d.start(ctx, spec, arguments, []*os.File{state}, func(m *vm) error {
+		if err := beforeRun(); err != nil {
+			return err
+		}
+		if err := m.monitor.migrate("migrate-incoming", fmt.Sprintf("fd:%d", firstExtraFD)); err != nil {
+			return err
+		}
+		return m.monitor.run("cont", nil)
+	})
+}

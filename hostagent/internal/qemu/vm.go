@@ -1,0 +1,217 @@
+//go:build linux
+
+package qemu
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/glassbox/glassbox/collectors/hypervisor"
+	"github.com/glassbox/glassbox/hostagent/internal/machine"
+	"github.com/glassbox/glassbox/internal/guestwire"
+	"github.com/glassbox/glassbox/internal/jail"
+	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
+)
+
+// What QEMU may use beyond the guest's RAM and vCPUs.
+const (
+	overheadBytes = 384 << 20
+	overheadTasks = 128
+)
+
+type vm struct {
+	spec    machine.Spec
+	runtime *glassboxv1.Runtime
+	process *jail.Process
+	monitor *monitor
+	// sockets are the monitor, the console, then the channels.
+	sockets []*net.UnixConn
+
+	console, stderr       tail
+	requested, diskFailed atomic.Bool
+	// done is closed once the process has ended and all it wrote has been read.
+	done chan struct{}
+}
+
+func (d *Driver) start(ctx context.Context, spec machine.Spec, arguments []string, extra []*os.File, prepare func(*vm) error) (machine.Machine, error) {
+	m := &vm{spec: spec, done: make(chan struct{})}
+	if err := m.spawn(d, arguments, extra); err != nil {
+		m.closeSockets()
+		return nil, err
+	}
+	m.monitor = newMonitor(m.sockets[0])
+	go m.attend()
+	defer context.AfterFunc(ctx, m.process.Kill)()
+
+	version, err := m.monitor.greet()
+	if err == nil {
+		err = prepare(m)
+	}
+	if err != nil {
+		closed := m.Close()
+		if ctx.Err() != nil {
+			err = context.Cause(ctx)
+		} else if said := bytes.TrimSpace(m.stderr.bytes); len(said) > 0 {
+			err = fmt.Errorf("%w: %s", err, said)
+		}
+		return nil, errors.Join(err, closed)
+	}
+	m.runtime = &glassboxv1.Runtime{
+		Driver: "qemu", Version: version, Isolation: d.Isolation(),
+		Jail: append(m.process.Layers, "seccomp"), JailMissing: m.process.Missing,
+	}
+	return m, nil
+}
+
+func (m *vm) spawn(d *Driver, arguments []string, extra []*os.File) (err error) {
+	files := []*os.File{m.spec.RAM, m.spec.Root, m.spec.Disk}
+	for range firstExtraFD - monitorFD {
+		ours, theirs, err := socketPair()
+		if err != nil {
+			return err
+		}
+		defer theirs.Close()
+		m.sockets, files = append(m.sockets, ours), append(files, theirs)
+	}
+	devices := []string{"/dev/null", "/dev/urandom"}
+	if d.kvm {
+		devices = append(devices, "/dev/kvm")
+	}
+	m.process, err = jail.Start(jail.Spec{
+		Name: m.spec.Name, Path: d.path, Args: arguments, Files: append(files, extra...), Stderr: &m.stderr,
+		Visible: d.ownFiles(), Devices: devices,
+		MemoryBytes: m.spec.RAMBytes + overheadBytes, Tasks: m.spec.CPUs + overheadTasks,
+	})
+	return err
+}
+
+func socketPair() (*net.UnixConn, *os.File, error) {
+	fds, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, nil, err
+	}
+	ours, theirs := os.NewFile(uintptr(fds[0]), "socket"), os.NewFile(uintptr(fds[1]), "socket")
+	defer ours.Close()
+	conn, err := net.FileConn(ours)
+	if err != nil {
+		return nil, nil, errors.Join(err, theirs.Close())
+	}
+	unixConn, _ := conn.(*net.UnixConn)
+	return unixConn, theirs, nil
+}
+
+func (m *vm) attend() {
+	defer close(m.done)
+	var readers sync.WaitGroup
+	readers.Go(func() { _, _ = io.Copy(&m.console, m.sockets[1]) })
+	m.monitor.listen(func(name string) {
+		if name == "BLOCK_IO_ERROR" {
+			m.diskFailed.Store(true)
+			m.process.Kill()
+		}
+	})
+	readers.Wait()
+	<-m.process.Done()
+}
+
+func (m *vm) Runtime() *glassboxv1.Runtime { return m.runtime }
+
+func (m *vm) Channel(channel guestwire.Channel) net.Conn {
+	return m.sockets[controlFD-monitorFD+int(channel-guestwire.Control)]
+}
+
+func (m *vm) LimitCPU(millis uint32) (bool, error) { return m.process.LimitCPU(millis) }
+
+func (m *vm) Describe() *glassboxv1.VmStart {
+	return &glassboxv1.VmStart{
+		HostPid: uint32(m.process.PID), HostUid: uint32(m.process.UID), RamBytes: m.spec.RAMBytes, Vcpus: uint32(m.spec.CPUs),
+	}
+}
+
+func (m *vm) Usage() (*glassboxv1.ResourceUse, time.Duration) {
+	usage := m.process.Usage()
+	return &glassboxv1.ResourceUse{
+		WallTime: durationpb.New(usage.Wall), CpuTime: durationpb.New(usage.CPU),
+		PeakMemoryBytes: usage.PeakMemoryBytes, DiskWrittenBytes: usage.WrittenBytes,
+	}, usage.Throttled
+}
+
+func (m *vm) Done() <-chan struct{} { return m.done }
+
+func (m *vm) Ending() hypervisor.Ending {
+	status, _ := m.process.State().Sys().(syscall.WaitStatus)
+	ending := hypervisor.Ending{DiskFailed: m.diskFailed.Load(), Console: m.console.bytes, Stderr: m.stderr.bytes}
+	if status.Signaled() {
+		ending.Signal = int(status.Signal())
+		ending.Requested = m.requested.Load() && !ending.DiskFailed
+	} else {
+		ending.Code = status.ExitStatus()
+		// QEMU leaves quietly only when the guest resets; a signal gets a word.
+		ending.Panicked = ending.Code == 0 && !bytes.Contains(ending.Stderr, []byte("terminating on signal"))
+	}
+	return ending
+}
+
+func (m *vm) Save(ctx context.Context, state io.Writer) error {
+	defer context.AfterFunc(ctx, m.process.Kill)()
+	reader, writer, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	defer reader.Close()
+	err = errors.Join(m.monitor.run("stop", nil), m.monitor.run("getfd", arguments{"fdname": "state"}, int(writer.Fd())), writer.Close())
+	if err != nil {
+		return err
+	}
+	migrated := make(chan error, 1)
+	go func() {
+		err := m.monitor.migrate("migrate", "fd:state")
+		if err != nil {
+			m.process.Kill()
+		}
+		migrated <- err
+	}()
+	if _, err = io.Copy(state, reader); err != nil {
+		m.process.Kill()
+	}
+	return errors.Join(err, <-migrated)
+}
+
+func (m *vm) Close() error {
+	select {
+	case <-m.process.Done():
+	default:
+		m.requested.Store(true)
+	}
+	err := m.process.Close()
+	<-m.done
+	m.closeSockets()
+	return err
+}
+
+func (m *vm) closeSockets() {
+	for _, socket := range m.sockets {
+		socket.Close()
+	}
+}
+
+// tail keeps the last bytes written to it.
+type tail struct{ bytes []byte }
+
+func (t *tail) Write(data []byte) (int, error) {
+	const keep = 4096
+	t.bytes = append(t.bytes, data...)
+	t.bytes = t.bytes[max(0, len(t.bytes)-keep):]
+	return len(data), nil
+}

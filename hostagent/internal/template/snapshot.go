@@ -1,0 +1,137 @@
+//go:build linux
+
+package template
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/glassbox/glassbox/hostagent/internal/machine"
+	"github.com/glassbox/glassbox/hostagent/internal/sparse"
+	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
+)
+
+// BaseName is the name of the built-in template.
+const BaseName = "base"
+
+// keptSnapshots bounds what old binaries and odd sizes leave in the cache.
+const keptSnapshots = 8
+
+// Snapshot is a booted template, ready to be cloned any number of times. It
+// holds its files open, and so outlasts their removal from the cache.
+type Snapshot struct {
+	Identity *glassboxv1.Template
+
+	driver                 machine.Driver
+	size                   Size
+	files                  fileSet
+	ram, root, disk, state *os.File
+	// loaded waits for ram to be filled and sealed.
+	loaded func() error
+}
+
+// Snapshot returns the base template for a driver and size, building what is
+// missing or no longer fits this binary, VMM or CPU.
+func (s *Store) Snapshot(ctx context.Context, driver machine.Driver, size Size) (*Snapshot, error) {
+	imageDir, err := s.entry(ctx, imageName(), func(dir string) error { return s.buildImage(ctx, dir) })
+	if err != nil {
+		return nil, err
+	}
+	fit := sha256.New()
+	fit.Write(s.GuestInit)
+	fmt.Fprint(fit, imageDir, stamp(filepath.Join(imageDir, rootFile)), driver.Fingerprint(), size)
+	dir, err := s.entry(ctx, fmt.Sprintf("snapshot-%x", fit.Sum(nil)[:8]), func(dir string) error {
+		s.evictSnapshots()
+		return s.buildSnapshot(ctx, dir, imageDir, driver, size)
+	})
+	if err != nil {
+		return nil, err
+	}
+	_ = os.Chtimes(dir, time.Time{}, time.Now()) // only orders eviction
+	return openSnapshot(dir, imageDir, driver, size)
+}
+
+// ImageDir returns the base image's folder, and whether it has been built.
+func (s *Store) ImageDir() (string, bool) {
+	dir := filepath.Join(s.Dir, formatVersion+"-"+imageName())
+	return dir, whole(dir)
+}
+
+func (s *Store) evictSnapshots() {
+	dirs, _ := filepath.Glob(filepath.Join(s.Dir, "*-snapshot-*"))
+	slices.SortFunc(dirs, func(a, b string) int { return cmp.Compare(stamp(b).Modified, stamp(a).Modified) })
+	for _, dir := range dirs[min(len(dirs), keptSnapshots-1):] {
+		_ = os.RemoveAll(dir) // the next build tries again
+	}
+}
+
+func openSnapshot(dir, imageDir string, driver machine.Driver, size Size) (*Snapshot, error) {
+	s := &Snapshot{Identity: &glassboxv1.Template{}, driver: driver, size: size}
+	saved := s.files.open(filepath.Join(dir, ramFile))
+	s.ram, s.root = s.files.memory(size.RAMBytes), s.files.open(filepath.Join(imageDir, rootFile))
+	s.disk, s.state = s.files.open(filepath.Join(dir, diskFile)), s.files.open(filepath.Join(dir, stateFile))
+	identity, err := os.ReadFile(filepath.Join(dir, identityFile))
+	if err := errors.Join(s.files.err, err, proto.Unmarshal(identity, s.Identity)); err != nil {
+		s.files.close()
+		return nil, err
+	}
+	// A VMM opens its RAM for writing even when it maps it privately. Given the
+	// cached file, one that broke loose could poison every later session.
+	s.loaded = sync.OnceValue(func() error {
+		if err := sparse.Copy(s.ram, saved); err != nil {
+			return fmt.Errorf("load the template's memory: %w", err)
+		}
+		_, err := unix.FcntlInt(s.ram.Fd(), unix.F_ADD_SEALS, unix.F_SEAL_WRITE|unix.F_SEAL_GROW|unix.F_SEAL_SHRINK|unix.F_SEAL_SEAL)
+		return err
+	})
+	go s.loaded() //nolint:errcheck // Clone and Close wait for it
+	return s, nil
+}
+
+// Clone starts a copy-on-write clone, with its disk in scratch.
+func (s *Snapshot) Clone(ctx context.Context, name, scratch string) (machine.Machine, error) {
+	c := &clone{}
+	disk := c.files.unnamed(scratch, s.size.DiskBytes)
+	// Opened anew, for a read position of its own.
+	state := c.files.open(fmt.Sprintf("/proc/self/fd/%d", s.state.Fd()))
+	err := c.files.err
+	if err == nil {
+		err = sparse.Copy(disk, s.disk)
+	}
+	if err == nil {
+		spec := machine.Spec{Name: name, RAMBytes: s.size.RAMBytes, CPUs: s.size.CPUs, RAM: s.ram, Root: s.root, Disk: disk}
+		c.Machine, err = s.driver.Restore(ctx, spec, state, s.loaded)
+	}
+	if err != nil {
+		c.files.close()
+		return nil, err
+	}
+	return c, nil
+}
+
+// Close leaves running clones unharmed.
+func (s *Snapshot) Close() {
+	_ = s.loaded()
+	s.files.close()
+}
+
+type clone struct {
+	machine.Machine
+	files fileSet
+}
+
+func (c *clone) Close() error {
+	defer c.files.close()
+	return c.Machine.Close()
+}

@@ -1,0 +1,51 @@
+//go:build linux
+
+package hostagent
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/glassbox/glassbox/collectors/guestkernel"
+	"github.com/glassbox/glassbox/hostagent/internal/machine"
+	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
+)
+
+// ErrPolicy is a refusal by policy.
+var ErrPolicy = errors.New("denied by policy")
+
+// isolations are in order of strength.
+var isolations = []string{"", machine.Emulated, machine.KVM}
+
+func strength(isolation string) int { return slices.Index(isolations, strings.ToLower(isolation)) }
+
+// CheckPolicy says why a policy cannot be applied.
+func CheckPolicy(policy *glassboxv1.Policy) error {
+	if strength(policy.GetMinIsolation()) < 0 {
+		return fmt.Errorf("min_isolation is %q; it must be %s or %s", policy.GetMinIsolation(), machine.Emulated, machine.KVM)
+	}
+	return guestkernel.CheckPolicy(policy)
+}
+
+// Admit says why this host would not start a session under a policy.
+func (h *Host) Admit(policy *glassboxv1.Policy) error {
+	if err := CheckPolicy(policy); err != nil {
+		return err
+	}
+	if strength(h.driver.Isolation()) < strength(policy.GetMinIsolation()) {
+		return fmt.Errorf("%w: min_isolation is %s, and this runtime is %s; `glassbox doctor` says why",
+			ErrPolicy, policy.GetMinIsolation(), h.driver.Isolation())
+	}
+	return nil
+}
+
+// spelledOut adds what is built in, so that the record needs no manual.
+func spelledOut(policy *glassboxv1.Policy) *glassboxv1.Policy {
+	whole := &glassboxv1.Policy{Reads: &glassboxv1.ReadPolicy{Sensitive: guestkernel.DefaultSensitivePaths()}}
+	proto.Merge(whole, policy)
+	return whole
+}

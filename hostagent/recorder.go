@@ -1,0 +1,113 @@
+//go:build linux
+
+package hostagent
+
+import (
+	"slices"
+	"strings"
+	"sync"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/glassbox/glassbox/internal/event"
+	"github.com/glassbox/glassbox/ledger"
+	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
+)
+
+// recorder stamps observations with their source and appends them.
+type recorder struct{ *ledger.Stream }
+
+func (r recorder) append(source string, observations ...event.Observation) error {
+	entries := make([]ledger.Entry, len(observations))
+	for i, seen := range observations {
+		detail, err := proto.Marshal(seen.Detail)
+		if err != nil {
+			return err
+		}
+		entries[i] = ledger.Entry{Kind: seen.Kind, Source: source, Outcome: seen.Outcome, Detail: detail}
+	}
+	return r.Append(entries...)
+}
+
+// commit returns once a caller's request, or its result, is on disk.
+func (r recorder) commit(observations ...event.Observation) error {
+	if err := r.append(event.SourceAPI, observations...); err != nil {
+		return err
+	}
+	return r.Sync()
+}
+
+// text makes any bytes fit a string field, which must be UTF-8.
+func text(s string) string { return strings.ToValidUTF8(s, "\uFFFD") }
+
+func outcome(succeeded bool) string {
+	if succeeded {
+		return event.Success
+	}
+	return event.Failure
+}
+
+func transition(state, reason string) event.Observation {
+	return event.Observation{Kind: event.SessionState, Outcome: event.Success, Detail: &glassboxv1.Detail{
+		Body: &glassboxv1.Detail_SessionState{SessionState: &glassboxv1.SessionState{State: state, Reason: reason}},
+	}}
+}
+
+func limitHit(limit string, command uint32) event.Observation {
+	return event.Observation{Kind: event.Limit, Outcome: event.Denied, Detail: &glassboxv1.Detail{
+		Body: &glassboxv1.Detail_Limit{Limit: &glassboxv1.LimitHit{Limit: limit, Count: 1, Command: command}},
+	}}
+}
+
+func closing(end *glassboxv1.SessionClose) event.Observation {
+	return event.Observation{Kind: event.SessionClose, Outcome: outcome(!failed(end.GetReason())), Detail: &glassboxv1.Detail{
+		Body: &glassboxv1.Detail_SessionClose{SessionClose: end},
+	}}
+}
+
+func cleanup(err error) *glassboxv1.Cleanup {
+	if err == nil {
+		return &glassboxv1.Cleanup{Complete: true}
+	}
+	return &glassboxv1.Cleanup{Errors: strings.Split(text(err.Error()), "\n")}
+}
+
+// sensorSink takes the guest kernel's records, and notes which limits each
+// running command has hit.
+type sensorSink struct {
+	recorder
+
+	mu   sync.Mutex
+	hits map[uint32][]string
+}
+
+func (s *sensorSink) Record(observations []event.Observation) error {
+	for _, seen := range observations {
+		if hit := seen.Detail.GetLimit(); hit != nil {
+			s.note(seen.Detail.GetProcess().GetCommand(), hit.GetLimit())
+		}
+	}
+	return s.append(event.SourceGuestKernel, observations...)
+}
+
+func (s *sensorSink) note(command uint32, limit string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// Only for commands that run: a guest must not make this map grow.
+	if known, running := s.hits[command]; running && !slices.Contains(known, limit) {
+		s.hits[command] = append(known, limit)
+	}
+}
+
+// follow returns a function that ends the following and lists the limits hit.
+func (s *sensorSink) follow(command uint32) func() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.hits[command] = nil
+	return func() []string {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		defer delete(s.hits, command)
+		return s.hits[command]
+	}
+}

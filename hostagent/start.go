@@ -1,0 +1,124 @@
+//go:build linux
+
+package hostagent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/glassbox/glassbox/collectors/guestkernel"
+	"github.com/glassbox/glassbox/collectors/hypervisor"
+	"github.com/glassbox/glassbox/hostagent/internal/guestclient"
+	"github.com/glassbox/glassbox/hostagent/internal/template"
+	"github.com/glassbox/glassbox/internal/event"
+	"github.com/glassbox/glassbox/internal/guestwire"
+	"github.com/glassbox/glassbox/ledger"
+	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
+)
+
+// Spec is a request for a session.
+type Spec struct {
+	// Caller must name a tenant.
+	Caller *glassboxv1.Caller
+	Limits *glassboxv1.Limits
+	Policy *glassboxv1.Policy
+}
+
+// startTimeout is long, for an emulated guest on a crowded host.
+const startTimeout = 2 * time.Minute
+
+// Start returns a session that is ready for work; ctx bounds only the start.
+// A start that fails once its record has begun leaves that record closed.
+func (h *Host) Start(ctx context.Context, records *ledger.Ledger, spec Spec) (*Session, error) {
+	limits, err := CompleteLimits(spec.Limits)
+	if err := errors.Join(err, h.Admit(spec.Policy)); err != nil {
+		return nil, err
+	}
+	snapshot, err := h.snapshot(ctx, template.SizeFor(limits))
+	if err != nil {
+		return nil, err
+	}
+	scratch, err := h.scratchDir()
+	if err != nil {
+		return nil, err
+	}
+	stream, err := records.Create(ctx, spec.Caller.GetTenant())
+	if err != nil {
+		return nil, err
+	}
+	s := newSession(stream, spec.Policy, &glassboxv1.SessionOpen{
+		Caller: spec.Caller, Template: snapshot.Identity, Limits: limits,
+		Policy: spelledOut(spec.Policy), GlassboxVersion: h.config.Version,
+	})
+	starting, cancel := context.WithTimeoutCause(ctx, startTimeout, fmt.Errorf("the VM did not start within %v", startTimeout))
+	defer cancel()
+	cause := s.start(starting, snapshot, scratch)
+	if cause != nil && ctx.Err() != nil {
+		cause = &Ended{Reason: ReasonInterrupted}
+	}
+	if cause != nil {
+		s.end(cause)
+	}
+	go s.own(context.WithoutCancel(ctx))
+	if cause != nil {
+		<-s.done
+		return nil, s.cause
+	}
+	return s, nil
+}
+
+func (s *Session) start(ctx context.Context, snapshot *template.Snapshot, scratch string) *Ended {
+	// The clone waits for orders, so the first event can name its real jail.
+	vm, cloneErr := snapshot.Clone(ctx, s.ID().String(), scratch)
+	if cloneErr == nil {
+		s.vm, s.opening.Runtime = vm, vm.Runtime()
+	}
+	// Failures of the ledger are sticky: the owner and commit meet them again.
+	_ = s.record.append(event.SourceAPI, event.Observation{Kind: event.SessionOpen, Outcome: outcome(cloneErr == nil), Detail: &glassboxv1.Detail{
+		Body: &glassboxv1.Detail_SessionOpen{SessionOpen: s.opening},
+	}})
+	if cloneErr != nil {
+		return &Ended{ReasonHostFailure, "the VM did not start: " + cloneErr.Error()}
+	}
+	s.collectors.Go(func() {
+		hypervisor.Watch(vm, func(seen event.Observation) { _ = s.record.append(event.SourceHypervisor, seen) })
+	})
+	if err := s.greetGuest(ctx); err != nil {
+		return guestFailure(err)
+	}
+	s.collectors.Go(func() { s.end(guestFailure(s.sensor.Run(context.WithoutCancel(ctx)))) })
+	if _, err := vm.LimitCPU(vmmCPU(s.opening.GetLimits().GetCpuMillis())); err != nil {
+		return &Ended{ReasonHostFailure, "the CPU limit could not be set: " + err.Error()}
+	}
+	_ = s.record.append(event.SourceAPI, transition("running", "ready"))
+	return nil
+}
+
+func (s *Session) greetGuest(ctx context.Context) (err error) {
+	if s.guest, err = guestclient.New(s.vm.Channel(guestwire.Control), s.vm.Channel(guestwire.Work)); err != nil {
+		return err
+	}
+	var both errgroup.Group
+	both.Go(func() error { return s.guest.Begin(ctx, s.opening.GetLimits()) })
+	both.Go(func() (err error) {
+		s.sensor, err = guestkernel.Connect(ctx, s.vm.Channel(guestwire.Events), s.policy, s.sink)
+		return err
+	})
+	if err = both.Wait(); err != nil {
+		s.sensor = nil // it will never run
+	}
+	return err
+}
+
+// vmmCPU is the cap on the VMM. Whole cores are already capped by the count of
+// vCPUs, so there the VMM gets a quarter core on top, for its devices.
+func vmmCPU(millis uint32) uint32 {
+	if millis%1000 == 0 {
+		return millis + 250
+	}
+	return millis
+}

@@ -1,0 +1,186 @@
+//go:build linux
+
+// Package jail is the one way that Glassbox starts a process it does not
+// trust. The process gets its own uid, namespaces and cgroup, sees only the
+// files named for it, and dies with its parent. What a host or user cannot
+// provide is reported, never dropped silently.
+package jail
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"runtime"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// The layers of a jail.
+const (
+	LayerUID        = "own-uid"
+	LayerNamespaces = "namespaces"
+	LayerCgroup     = "cgroup"
+)
+
+// Spec describes a process and its jail.
+type Spec struct {
+	// Name is unique on the host. It names the cgroup, for Remove.
+	Name string
+	Path string
+	Args []string
+	// Files become descriptors 3 and up.
+	Files  []*os.File
+	Stderr io.Writer
+	// Visible lists the files and folders it may read, where they exist.
+	Visible []string
+	// Devices lists the device nodes it may use.
+	Devices []string
+	// MemoryBytes and Tasks bound it, where there are cgroups.
+	MemoryBytes uint64
+	Tasks       int
+}
+
+// Process is a running jailed process.
+type Process struct {
+	PID, UID int
+	// Layers are in force; Missing could not be had.
+	Layers, Missing []string
+
+	process *os.Process
+	cgroup  *cgroup
+	done    chan struct{}
+	state   *os.ProcessState
+
+	started, ended time.Time
+	measuring      sync.Mutex
+	usage          Usage
+}
+
+// Start returns once the program itself is running.
+func Start(spec Spec) (*Process, error) {
+	group := makeCgroup(spec)
+	namespaces := true
+	p, err := start(spec, group, namespaces)
+	if errors.Is(err, errNoNamespaces) {
+		namespaces = false
+		p, err = start(spec, group, namespaces)
+	}
+	if err != nil {
+		return nil, errors.Join(err, group.remove())
+	}
+	for _, layer := range []struct {
+		name    string
+		inForce bool
+	}{{LayerUID, p.UID != os.Geteuid()}, {LayerNamespaces, namespaces}, {LayerCgroup, group != nil}} {
+		if layer.inForce {
+			p.Layers = append(p.Layers, layer.name)
+		} else {
+			p.Missing = append(p.Missing, layer.name)
+		}
+	}
+	return p, nil
+}
+
+var errNoNamespaces = errors.New("namespaces are not available")
+
+func start(spec Spec, group *cgroup, namespaces bool) (*Process, error) {
+	orders, err := json.Marshal(orders{
+		Path: spec.Path, Args: spec.Args, Visible: spec.Visible, Devices: spec.Devices,
+		Namespaces: namespaces, OwnUID: os.Geteuid() == 0, Join: group.joinFiles(), ReportFD: 3 + len(spec.Files),
+	})
+	if err != nil {
+		return nil, err
+	}
+	reports, reporter, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer reports.Close()
+	cmd := &exec.Cmd{
+		Path: "/proc/self/exe", Args: []string{jailerName, string(orders)}, Env: []string{}, Dir: "/",
+		Stderr: spec.Stderr, ExtraFiles: append(spec.Files[:len(spec.Files):len(spec.Files)], reporter),
+		SysProcAttr: attributes(namespaces),
+	}
+	p := &Process{cgroup: group, started: time.Now(), done: make(chan struct{})}
+	started := make(chan error)
+	go func() {
+		// The death signal comes when the starting thread ends, so keep that thread.
+		runtime.LockOSThread()
+		defer close(p.done)
+		err := cmd.Start()
+		started <- err
+		if err == nil {
+			_ = cmd.Wait()
+			p.state, p.ended = cmd.ProcessState, time.Now()
+		}
+	}()
+	err = <-started
+	reporter.Close()
+	if namespaces && (errors.Is(err, unix.EPERM) || errors.Is(err, unix.EACCES) || errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EINVAL)) {
+		return nil, fmt.Errorf("%w: %w", errNoNamespaces, err)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("start the jail: %w", err)
+	}
+	p.process, p.PID = cmd.Process, cmd.Process.Pid
+	if p.UID, err = readReports(reports); err != nil {
+		p.Kill()
+		return nil, err
+	}
+	return p, nil
+}
+
+func attributes(namespaces bool) *syscall.SysProcAttr {
+	// Its own session keeps a terminal's Ctrl-C away: the parent decides when it ends.
+	attr := &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL}
+	if !namespaces {
+		return attr
+	}
+	attr.Cloneflags = unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS
+	if os.Geteuid() != 0 {
+		attr.Cloneflags |= unix.CLONE_NEWUSER
+		attr.UidMappings = []syscall.SysProcIDMap{{ContainerID: os.Geteuid(), HostID: os.Geteuid(), Size: 1}}
+		attr.GidMappings = []syscall.SysProcIDMap{{ContainerID: os.Getegid(), HostID: os.Getegid(), Size: 1}}
+		attr.AmbientCaps = []uintptr{unix.CAP_SYS_ADMIN}
+	}
+	return attr
+}
+
+// readReports waits for the jailer to become the program, which closes the pipe.
+func readReports(pipe io.Reader) (uid int, err error) {
+	last := report{Error: "the jailer died"}
+	for decoder := json.NewDecoder(pipe); decoder.Decode(&last) == nil; {
+	}
+	switch {
+	case last.NoNamespaces:
+		return 0, fmt.Errorf("%w: %s", errNoNamespaces, last.Error)
+	case last.Error != "":
+		return 0, errors.New(last.Error)
+	}
+	return last.UID, nil
+}
+
+// Done is closed when the process has ended.
+func (p *Process) Done() <-chan struct{} { return p.done }
+
+// State is how it ended. It is valid once Done is closed.
+func (p *Process) State() *os.ProcessState { return p.state }
+
+// Kill ends the process and waits for it.
+func (p *Process) Kill() {
+	p.Usage()
+	_ = p.process.Kill() // fails only if it has ended
+	<-p.done
+}
+
+// Close kills the process and removes its cgroup.
+func (p *Process) Close() error {
+	p.Kill()
+	return p.cgroup.remove()
+}
