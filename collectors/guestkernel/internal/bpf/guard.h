@@ -58,6 +58,11 @@ int BPF_PROG(guard_vsock, int family)
 	return family == AF_VSOCK ? deny_action(GUARD_VSOCK, 0) : 0;
 }
 
+static __always_inline bool is_untraceable(struct task_state *state)
+{
+	return !state || state->id == AGENT_ID || state->in_agent;
+}
+
 // Also guards /proc/PID/{mem,fd,root,environ}, pidfd_getfd and process_vm_writev.
 SEC("lsm/ptrace_access_check")
 int BPF_PROG(guard_ptrace, struct task_struct *target, u32 mode)
@@ -65,19 +70,33 @@ int BPF_PROG(guard_ptrace, struct task_struct *target, u32 mode)
 	struct task_state *self = state_of(bpf_get_current_task_btf()), *victim = state_of(target);
 	struct guard_record record;
 
-	if (!self || !begin_attack(&record, GUARD_PTRACE))
+	if (!self || self->id == AGENT_ID)
 		return 0;
-	bool protected = !victim || victim->id == AGENT_ID || victim->in_agent;
-	record.victim = victim ? victim->id : is_agent(target) ? AGENT_ID : 0;
-	// ps asks for read access to every process: not worth an event.
-	if (protected)
-		return mode & PTRACE_MODE_ATTACH ? deny(&record) : -EPERM;
+	if (is_untraceable(victim))
+		return -EPERM;
 	// Allowed, but one process can now act under another's name.
-	if (!(mode & PTRACE_MODE_ATTACH) || self->last_traced == record.victim)
+	if (!(mode & PTRACE_MODE_ATTACH) || self->last_traced == victim->id || !begin_guard(&record, GUARD_PTRACE))
 		return 0;
+	record.victim = victim->id;
 	if (record_or_refuse(&record.head, sizeof(record)))
 		return -ENOBUFS;
 	self->last_traced = record.victim;
+	return 0;
+}
+
+// Refusals are recorded here, because the kernel may refuse before it asks the
+// hook above. ps asks for read access to every process: not worth an event.
+SEC("fexit/__ptrace_may_access")
+int BPF_PROG(refused_ptrace, struct task_struct *target, u32 mode, int result)
+{
+	struct guard_record record;
+
+	if (!result || !(mode & PTRACE_MODE_ATTACH) || !begin_attack(&record, GUARD_PTRACE))
+		return 0;
+	struct task_state *victim = state_of(target);
+	record.victim = AGENT_ID;
+	if (is_untraceable(victim))
+		deny(&record);
 	return 0;
 }
 

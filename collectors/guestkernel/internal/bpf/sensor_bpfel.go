@@ -262,6 +262,7 @@ const (
 	SensorProgRefusedChroot     = "refused_chroot"
 	SensorProgRefusedModule     = "refused_module"
 	SensorProgRefusedModuleFile = "refused_module_file"
+	SensorProgRefusedPtrace     = "refused_ptrace"
 	SensorProgSocketConnect     = "socket_connect"
 	SensorProgSocketListen      = "socket_listen"
 	SensorProgSocketSendmsg     = "socket_sendmsg"
@@ -352,6 +353,7 @@ type SensorProgramSpecs struct {
 	RefusedChroot     *ebpf.ProgramSpec `ebpf:"refused_chroot"`
 	RefusedModule     *ebpf.ProgramSpec `ebpf:"refused_module"`
 	RefusedModuleFile *ebpf.ProgramSpec `ebpf:"refused_module_file"`
+	RefusedPtrace     *ebpf.ProgramSpec `ebpf:"refused_ptrace"`
 	SocketConnect     *ebpf.ProgramSpec `ebpf:"socket_connect"`
 	SocketListen      *ebpf.ProgramSpec `ebpf:"socket_listen"`
 	SocketSendmsg     *ebpf.ProgramSpec `ebpf:"socket_sendmsg"`
@@ -475,6 +477,7 @@ type SensorPrograms struct {
 	RefusedChroot     *ebpf.Program `ebpf:"refused_chroot"`
 	RefusedModule     *ebpf.Program `ebpf:"refused_module"`
 	RefusedModuleFile *ebpf.Program `ebpf:"refused_module_file"`
+	RefusedPtrace     *ebpf.Program `ebpf:"refused_ptrace"`
 	SocketConnect     *ebpf.Program `ebpf:"socket_connect"`
 	SocketListen      *ebpf.Program `ebpf:"socket_listen"`
 	SocketSendmsg     *ebpf.Program `ebpf:"socket_sendmsg"`
@@ -523,6 +526,7 @@ func (p *SensorPrograms) Close() error {
 		p.RefusedChroot,
 		p.RefusedModule,
 		p.RefusedModuleFile,
+		p.RefusedPtrace,
 		p.SocketConnect,
 		p.SocketListen,
 		p.SocketSendmsg,
