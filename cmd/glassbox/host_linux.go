@@ -17,7 +17,7 @@ import (
 var embedded embed.FS
 
 // hostCommands returns the commands that need a Linux host.
-func hostCommands() []*cobra.Command { return []*cobra.Command{newRunCommand()} }
+func hostCommands() []*cobra.Command { return []*cobra.Command{newRunCommand(), newDoctorCommand()} }
 
 // recoverSessions closes the sessions whose process has died.
 func recoverSessions(ctx context.Context, l *ledger.Ledger) error {

@@ -116,7 +116,12 @@ func (f *runFlags) run(cmd *cobra.Command, argv []string) error {
 	defer stop()
 	err = f.runJob(ctx, cmd, j)
 	if caught := (interruption{}); errors.As(context.Cause(ctx), &caught) {
-		return exitError{128 + int(caught.signal), nil}
+		// Any other failure, such as a record left unsealed, still has to be told.
+		if ended := (*hostagent.Ended)(nil); errors.Is(err, caught) || errors.Is(err, context.Canceled) ||
+			errors.As(err, &ended) && ended.Reason == hostagent.ReasonInterrupted || errors.As(err, &exitError{}) {
+			err = nil
+		}
+		return exitError{128 + int(caught.signal), err}
 	}
 	return err
 }

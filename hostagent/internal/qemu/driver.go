@@ -7,6 +7,7 @@ package qemu
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
@@ -16,6 +17,7 @@ import (
 	"strings"
 
 	"github.com/glassbox/glassbox/hostagent/internal/machine"
+	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
 )
 
 const program = "qemu-system-x86_64"
@@ -71,6 +73,21 @@ func (d *Driver) Isolation() string {
 
 // Fingerprint implements machine.Driver.
 func (d *Driver) Fingerprint() string { return d.fingerprint }
+
+// Probe starts a paused, empty machine in a real jail, to learn what sessions get.
+func (d *Driver) Probe(ctx context.Context) (*glassboxv1.Runtime, error) {
+	null, err := os.Open(os.DevNull)
+	if err != nil {
+		return nil, err
+	}
+	defer null.Close()
+	spec := machine.Spec{Name: "probe-" + rand.Text(), CPUs: 1, RAM: null, Root: null, Disk: null}
+	m, err := d.start(ctx, spec, append(d.board(), "-S", "-m", "16M"), nil, func(*vm) error { return nil })
+	if err != nil {
+		return nil, err
+	}
+	return m.Runtime(), m.Close()
+}
 
 // Boot implements machine.Driver.
 func (d *Driver) Boot(ctx context.Context, spec machine.Spec, kernel, initramfs *os.File) (machine.Machine, error) {

@@ -29,26 +29,32 @@ func fdPath(fd int) string { return fmt.Sprintf("/proc/self/fd/%d", fd) }
 const kernelArguments = "console=ttyS0 quiet loglevel=1 panic=-1 oops=panic reboot=t pci=off audit=0 " +
 	"cryptomgr.notests initcall_blacklist=jent_mod_init transparent_hugepage=never ia32_emulation=on"
 
-// hardware describes the machine. It must be the same at boot and at restore.
-func (d *Driver) hardware(spec machine.Spec, sharedRAM bool) []string {
+// board describes a machine that has no memory or devices yet.
+func (d *Driver) board() []string {
 	// The smallest CPU that runs x86-64-v2 programs and idles without a tick.
 	accelerator, cpu := "tcg,tb-size=128", "qemu64,+arat,+ssse3,+sse4.1,+sse4.2,+popcnt"
 	if d.kvm {
 		// Without nested virtualization, which the workload has no use for.
 		accelerator, cpu = "kvm", "host,-vmx,-svm"
 	}
+	return []string{
+		"-nodefaults", "-no-user-config", "-display", "none", "-no-reboot",
+		"-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny",
+		"-machine", "microvm,acpi=on,rtc=on", "-accel", accelerator, "-cpu", cpu,
+		"-chardev", fmt.Sprintf("socket,id=monitor,fd=%d", monitorFD), "-mon", "monitor,mode=control",
+	}
+}
+
+// hardware describes the machine. It must be the same at boot and at restore.
+func (d *Driver) hardware(spec machine.Spec, sharedRAM bool) []string {
 	share := "off"
 	if sharedRAM {
 		share = "on"
 	}
-	arguments := []string{
-		"-nodefaults", "-no-user-config", "-display", "none", "-no-reboot",
-		"-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny",
-		"-machine", "microvm,acpi=on,rtc=on,memory-backend=ram",
-		"-accel", accelerator, "-cpu", cpu,
+	arguments := append(d.board(),
+		"-machine", "memory-backend=ram",
 		"-smp", fmt.Sprint(spec.CPUs), "-m", fmt.Sprintf("%dB", spec.RAMBytes),
 		"-object", fmt.Sprintf("memory-backend-file,id=ram,size=%d,mem-path=%s,share=%s", spec.RAMBytes, fdPath(ramFD), share),
-		"-chardev", fmt.Sprintf("socket,id=monitor,fd=%d", monitorFD), "-mon", "monitor,mode=control",
 		"-chardev", fmt.Sprintf("socket,id=console,fd=%d", consoleFD), "-serial", "chardev:console",
 		"-blockdev", "file,node-name=root,locking=off,read-only=on,filename=" + fdPath(rootFD),
 		"-device", "virtio-blk-device,drive=root",
@@ -56,7 +62,7 @@ func (d *Driver) hardware(spec machine.Spec, sharedRAM bool) []string {
 		"-blockdev", "file,node-name=disk,locking=off,cache.no-flush=on,filename=" + fdPath(diskFD),
 		"-device", "virtio-blk-device,drive=disk,werror=stop",
 		"-device", fmt.Sprintf("virtio-serial-device,max_ports=%d", len(guestwire.Channels)+1),
-	}
+	)
 	for i, channel := range guestwire.Channels {
 		arguments = append(arguments,
 			"-chardev", fmt.Sprintf("socket,id=channel%d,fd=%d", channel, controlFD+i),

@@ -4,7 +4,6 @@ package template
 
 import (
 	"context"
-	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -12,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"syscall"
 	"time"
 
 	"github.com/docker/go-units"
@@ -21,6 +21,7 @@ import (
 	"github.com/glassbox/glassbox/hostagent/internal/machine"
 	"github.com/glassbox/glassbox/hostagent/internal/sparse"
 	"github.com/glassbox/glassbox/internal/guestwire"
+	"github.com/glassbox/glassbox/internal/jail"
 	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
 )
 
@@ -52,10 +53,14 @@ func (s *Store) buildSnapshot(ctx context.Context, dir, imageDir string, driver 
 		return err
 	}
 
+	name, err := s.claimJail()
+	if err != nil {
+		return err
+	}
 	var files fileSet
 	defer files.close()
 	spec := machine.Spec{
-		Name: "template-" + rand.Text(), RAMBytes: size.RAMBytes, CPUs: size.CPUs,
+		Name: name, RAMBytes: size.RAMBytes, CPUs: size.CPUs,
 		RAM:  files.memory(size.RAMBytes),
 		Root: files.open(filepath.Join(imageDir, rootFile)),
 		Disk: files.unnamed(dir, size.DiskBytes),
@@ -80,6 +85,18 @@ func (s *Store) buildSnapshot(ctx context.Context, dir, imageDir string, driver 
 		return err
 	}
 	return errors.Join(sparse.Compact(ram, spec.RAM), sparse.Compact(disk, spec.Disk))
+}
+
+// claimJail names the jail for this cache, which boots one VM at a time, and
+// clears away what a builder that was killed left under that name.
+func (s *Store) claimJail() (string, error) {
+	var folder syscall.Stat_t
+	if err := syscall.Stat(s.Dir, &folder); err != nil {
+		return "", err
+	}
+	name := fmt.Sprintf("template-%d-%d", folder.Dev, folder.Ino)
+	_ = jail.Remove(name) // at worst, this one boot has no cgroup
+	return name, nil
 }
 
 func saveWhenReady(ctx context.Context, vm machine.Machine, state *os.File) error {

@@ -48,10 +48,7 @@ func (s *Store) Snapshot(ctx context.Context, driver machine.Driver, size Size) 
 	if err != nil {
 		return nil, err
 	}
-	fit := sha256.New()
-	fit.Write(s.GuestInit)
-	fmt.Fprint(fit, imageDir, stamp(filepath.Join(imageDir, rootFile)), driver.Fingerprint(), size)
-	dir, err := s.entry(ctx, fmt.Sprintf("snapshot-%x", fit.Sum(nil)[:8]), func(dir string) error {
+	dir, err := s.entry(ctx, s.snapshotName(imageDir, driver, size), func(dir string) error {
 		s.evictSnapshots()
 		return s.buildSnapshot(ctx, dir, imageDir, driver, size)
 	})
@@ -62,9 +59,23 @@ func (s *Store) Snapshot(ctx context.Context, driver machine.Driver, size Size) 
 	return openSnapshot(dir, imageDir, driver, size)
 }
 
+// snapshotName changes with all that a snapshot must fit.
+func (s *Store) snapshotName(imageDir string, driver machine.Driver, size Size) string {
+	fit := sha256.New()
+	fit.Write(s.GuestInit)
+	fmt.Fprint(fit, filepath.Base(imageDir), stamp(filepath.Join(imageDir, rootFile)), driver.Fingerprint(), size)
+	return fmt.Sprintf("snapshot-%x", fit.Sum(nil)[:8])
+}
+
+// Has reports whether Snapshot would find nothing to build.
+func (s *Store) Has(driver machine.Driver, size Size) bool {
+	imageDir, built := s.ImageDir()
+	return built && whole(s.path(s.snapshotName(imageDir, driver, size)))
+}
+
 // ImageDir returns the base image's folder, and whether it has been built.
 func (s *Store) ImageDir() (string, bool) {
-	dir := filepath.Join(s.Dir, formatVersion+"-"+imageName())
+	dir := s.path(imageName())
 	return dir, whole(dir)
 }
 

@@ -40,9 +40,11 @@ const indexFile = "index.json"
 
 type fileStamp struct{ Size, Modified int64 }
 
+func (s *Store) path(name string) string { return filepath.Join(s.Dir, formatVersion+"-"+name) }
+
 // entry returns the folder of a finished cache entry, building it if need be.
 func (s *Store) entry(ctx context.Context, name string, build func(dir string) error) (string, error) {
-	dir := filepath.Join(s.Dir, formatVersion+"-"+name)
+	dir := s.path(name)
 	if whole(dir) {
 		return dir, nil
 	}
