@@ -39,7 +39,7 @@ func Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	watcher, err := sensor.Load(sensor.Config{
+	watcher, err := loadSensor(sensor.Config{
 		Cgroup: boxCgroup, IDBase: guestwire.IDBase, Root: rootDir, Lower: lowerDir, Digests: digests,
 	})
 	if err != nil {

@@ -1,0 +1,7 @@
+//go:build linux && !nosensor
+
+package guest
+
+import "github.com/glassbox/glassbox/collectors/guestkernel/sensor"
+
+func loadSensor(config sensor.Config) (*sensor.Sensor, error) { return sensor.Load(config) }
