@@ -37,8 +37,8 @@ test: setup-test build lint check-generated cross ## Run every check, with tests
 
 lint: setup-test bin/golangci-lint bin/buf ## Lint Go, protobuf, shell and Python
 	bin/golangci-lint run
-	bin/buf lint
-	bin/buf format --diff --exit-code
+	bin/buf lint proto
+	bin/buf format proto --diff --exit-code
 	git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck
 	$(VENV)/bin/ruff check --no-cache examples
 	$(VENV)/bin/ruff format --no-cache --diff examples
@@ -69,6 +69,8 @@ cross: setup-go
 	CGO_ENABLED=0 GOOS=windows GOARCH=amd64 $(GO) build -o /dev/null ./cmd/glassbox
 
 bin/buf: tools/buf/go.mod tools/buf/go.sum | setup-go
+	mkdir -p bin/protodeps/buf/validate
+	$(GO) run -C tools/buf ./validateproto >bin/protodeps/buf/validate/validate.proto
 	$(GO) build -C tools/buf -o $(CURDIR)/$@ github.com/bufbuild/buf/cmd/buf
 	@touch $@
 

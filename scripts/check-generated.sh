@@ -8,6 +8,7 @@ root=$PWD
 copy=$(mktemp -d)
 trap 'rm -rf "$copy"' EXIT
 git ls-files -z --cached --others --exclude-standard | tar -c --null --ignore-failed-read -T - | tar -x -C "$copy"
+cp -r --parents bin/protodeps "$copy"
 (cd "$copy" && "$root/bin/buf" generate && go generate ./...)
 
 stale=0

@@ -31,16 +31,22 @@ const (
 
 // Kinds that the host records.
 const (
-	SessionOpen  = "session.open"
-	SessionState = "session.state"
-	SessionClose = "session.close"
-	CommandStart = "command.start"
-	CommandEnd   = "command.end"
-	FileUpload   = "file.upload"
-	VMStart      = "vm.start"
-	VMExit       = "vm.exit"
-	VMPanic      = "vm.panic"
-	VMUsage      = "vm.usage"
+	SessionOpen   = "session.open"
+	SessionState  = "session.state"
+	SessionClose  = "session.close"
+	CommandStart  = "command.start"
+	CommandEnd    = "command.end"
+	FileUpload    = "file.upload"
+	SessionExtend = "session.extend"
+	CommandSignal = "command.signal"
+	FileDownload  = "file.download"
+	FileRequest   = "file.request"
+	APICall       = "api.call"
+	LoginFailure  = "api.login"
+	VMStart       = "vm.start"
+	VMExit        = "vm.exit"
+	VMPanic       = "vm.panic"
+	VMUsage       = "vm.usage"
 )
 
 // Kinds that the guest's kernel reports.
@@ -84,6 +90,7 @@ const (
 	LimitProcesses     = "processes"
 	LimitCPU           = "cpu"
 	LimitExecutionTime = "execution_time"
+	LimitOutput        = "output"
 	LimitLifetime      = "lifetime"
 )
 

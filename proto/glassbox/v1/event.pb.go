@@ -32,6 +32,8 @@ type Detail struct {
 	Process *Process `protobuf:"bytes,1,opt,name=process,proto3" json:"process,omitempty"`
 	// When the guest says it happened. The header holds the host's time.
 	GuestTimeUnixNano int64 `protobuf:"fixed64,2,opt,name=guest_time_unix_nano,json=guestTimeUnixNano,proto3" json:"guest_time_unix_nano,omitempty"`
+	// Who asked, on api events that a call of the API caused.
+	Caller *Caller `protobuf:"bytes,15,opt,name=caller,proto3" json:"caller,omitempty"`
 	// Types that are valid to be assigned to Body:
 	//
 	//	*Detail_Exec
@@ -53,6 +55,9 @@ type Detail struct {
 	//	*Detail_VmExit
 	//	*Detail_VmPanic
 	//	*Detail_VmUsage
+	//	*Detail_CommandSignal
+	//	*Detail_SessionExtend
+	//	*Detail_ApiCall
 	Body          isDetail_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -100,6 +105,13 @@ func (x *Detail) GetGuestTimeUnixNano() int64 {
 		return x.GuestTimeUnixNano
 	}
 	return 0
+}
+
+func (x *Detail) GetCaller() *Caller {
+	if x != nil {
+		return x.Caller
+	}
+	return nil
 }
 
 func (x *Detail) GetBody() isDetail_Body {
@@ -280,6 +292,33 @@ func (x *Detail) GetVmUsage() *ResourceUse {
 	return nil
 }
 
+func (x *Detail) GetCommandSignal() *CommandSignal {
+	if x != nil {
+		if x, ok := x.Body.(*Detail_CommandSignal); ok {
+			return x.CommandSignal
+		}
+	}
+	return nil
+}
+
+func (x *Detail) GetSessionExtend() *SessionExtend {
+	if x != nil {
+		if x, ok := x.Body.(*Detail_SessionExtend); ok {
+			return x.SessionExtend
+		}
+	}
+	return nil
+}
+
+func (x *Detail) GetApiCall() *ApiCall {
+	if x != nil {
+		if x, ok := x.Body.(*Detail_ApiCall); ok {
+			return x.ApiCall
+		}
+	}
+	return nil
+}
+
 type isDetail_Body interface {
 	isDetail_Body()
 }
@@ -360,6 +399,18 @@ type Detail_VmUsage struct {
 	VmUsage *ResourceUse `protobuf:"bytes,25,opt,name=vm_usage,json=vmUsage,proto3,oneof"`
 }
 
+type Detail_CommandSignal struct {
+	CommandSignal *CommandSignal `protobuf:"bytes,26,opt,name=command_signal,json=commandSignal,proto3,oneof"`
+}
+
+type Detail_SessionExtend struct {
+	SessionExtend *SessionExtend `protobuf:"bytes,27,opt,name=session_extend,json=sessionExtend,proto3,oneof"`
+}
+
+type Detail_ApiCall struct {
+	ApiCall *ApiCall `protobuf:"bytes,28,opt,name=api_call,json=apiCall,proto3,oneof"`
+}
+
 func (*Detail_Exec) isDetail_Body() {}
 
 func (*Detail_Fork) isDetail_Body() {}
@@ -397,6 +448,12 @@ func (*Detail_VmExit) isDetail_Body() {}
 func (*Detail_VmPanic) isDetail_Body() {}
 
 func (*Detail_VmUsage) isDetail_Body() {}
+
+func (*Detail_CommandSignal) isDetail_Body() {}
+
+func (*Detail_SessionExtend) isDetail_Body() {}
+
+func (*Detail_ApiCall) isDetail_Body() {}
 
 // Process names a process of the workload.
 type Process struct {
@@ -1019,7 +1076,7 @@ func (x *GuardedAction) GetTarget() []byte {
 // LimitHit says that a limit stopped or slowed something.
 type LimitHit struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// "memory", "disk", "processes", "cpu", "execution_time" or "lifetime".
+	// "memory", "disk", "processes", "cpu", "execution_time", "lifetime" or "output".
 	Limit string `protobuf:"bytes,1,opt,name=limit,proto3" json:"limit,omitempty"`
 	// Hits that this event stands for, where they come in floods.
 	Count uint64 `protobuf:"varint,2,opt,name=count,proto3" json:"count,omitempty"`
@@ -1209,8 +1266,11 @@ type Caller struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Tenant string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
 	// The host account, for the command line.
-	User          string `protobuf:"bytes,2,opt,name=user,proto3" json:"user,omitempty"`
-	Host          string `protobuf:"bytes,3,opt,name=host,proto3" json:"host,omitempty"`
+	User string `protobuf:"bytes,2,opt,name=user,proto3" json:"user,omitempty"`
+	Host string `protobuf:"bytes,3,opt,name=host,proto3" json:"host,omitempty"`
+	// The API key's id, and the address that the call came from.
+	KeyId         string `protobuf:"bytes,4,opt,name=key_id,json=keyId,proto3" json:"key_id,omitempty"`
+	Address       string `protobuf:"bytes,5,opt,name=address,proto3" json:"address,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1262,6 +1322,20 @@ func (x *Caller) GetUser() string {
 func (x *Caller) GetHost() string {
 	if x != nil {
 		return x.Host
+	}
+	return ""
+}
+
+func (x *Caller) GetKeyId() string {
+	if x != nil {
+		return x.KeyId
+	}
+	return ""
+}
+
+func (x *Caller) GetAddress() string {
+	if x != nil {
+		return x.Address
 	}
 	return ""
 }
@@ -1440,8 +1514,9 @@ type SessionOpen struct {
 	Template *Template              `protobuf:"bytes,3,opt,name=template,proto3" json:"template,omitempty"`
 	Limits   *Limits                `protobuf:"bytes,4,opt,name=limits,proto3" json:"limits,omitempty"`
 	// As in force: the built-in sensitive paths are spelled out.
-	Policy          *Policy `protobuf:"bytes,5,opt,name=policy,proto3" json:"policy,omitempty"`
-	GlassboxVersion string  `protobuf:"bytes,6,opt,name=glassbox_version,json=glassboxVersion,proto3" json:"glassbox_version,omitempty"`
+	Policy          *Policy           `protobuf:"bytes,5,opt,name=policy,proto3" json:"policy,omitempty"`
+	GlassboxVersion string            `protobuf:"bytes,6,opt,name=glassbox_version,json=glassboxVersion,proto3" json:"glassbox_version,omitempty"`
+	Labels          map[string]string `protobuf:"bytes,7,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields   protoimpl.UnknownFields
 	sizeCache       protoimpl.SizeCache
 }
@@ -1518,6 +1593,13 @@ func (x *SessionOpen) GetGlassboxVersion() string {
 	return ""
 }
 
+func (x *SessionOpen) GetLabels() map[string]string {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
+
 // SessionState is a step in a session's life.
 type SessionState struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1572,6 +1654,125 @@ func (x *SessionState) GetReason() string {
 	return ""
 }
 
+// SessionExtend moves a session's deadline.
+type SessionExtend struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// From the time of the event.
+	Remaining     *durationpb.Duration `protobuf:"bytes,1,opt,name=remaining,proto3" json:"remaining,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SessionExtend) Reset() {
+	*x = SessionExtend{}
+	mi := &file_glassbox_v1_event_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SessionExtend) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SessionExtend) ProtoMessage() {}
+
+func (x *SessionExtend) ProtoReflect() protoreflect.Message {
+	mi := &file_glassbox_v1_event_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SessionExtend.ProtoReflect.Descriptor instead.
+func (*SessionExtend) Descriptor() ([]byte, []int) {
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *SessionExtend) GetRemaining() *durationpb.Duration {
+	if x != nil {
+		return x.Remaining
+	}
+	return nil
+}
+
+// ApiCall is a change, a read of evidence or a failed login, in a tenant's stream.
+type ApiCall struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// For example "SessionService/CreateSession".
+	Method string `protobuf:"bytes,1,opt,name=method,proto3" json:"method,omitempty"`
+	// The session or key that it was about.
+	Target string `protobuf:"bytes,2,opt,name=target,proto3" json:"target,omitempty"`
+	// The error's reason, if it failed.
+	Reason string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	// Failed logins that this event stands for, where they come in floods.
+	Count         uint64 `protobuf:"varint,4,opt,name=count,proto3" json:"count,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ApiCall) Reset() {
+	*x = ApiCall{}
+	mi := &file_glassbox_v1_event_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ApiCall) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ApiCall) ProtoMessage() {}
+
+func (x *ApiCall) ProtoReflect() protoreflect.Message {
+	mi := &file_glassbox_v1_event_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ApiCall.ProtoReflect.Descriptor instead.
+func (*ApiCall) Descriptor() ([]byte, []int) {
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *ApiCall) GetMethod() string {
+	if x != nil {
+		return x.Method
+	}
+	return ""
+}
+
+func (x *ApiCall) GetTarget() string {
+	if x != nil {
+		return x.Target
+	}
+	return ""
+}
+
+func (x *ApiCall) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *ApiCall) GetCount() uint64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
 // SessionClose is a session's last event.
 type SessionClose struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1586,7 +1787,7 @@ type SessionClose struct {
 
 func (x *SessionClose) Reset() {
 	*x = SessionClose{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[17]
+	mi := &file_glassbox_v1_event_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1598,7 +1799,7 @@ func (x *SessionClose) String() string {
 func (*SessionClose) ProtoMessage() {}
 
 func (x *SessionClose) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[17]
+	mi := &file_glassbox_v1_event_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1611,7 +1812,7 @@ func (x *SessionClose) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionClose.ProtoReflect.Descriptor instead.
 func (*SessionClose) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{17}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *SessionClose) GetReason() string {
@@ -1660,7 +1861,7 @@ type Cleanup struct {
 
 func (x *Cleanup) Reset() {
 	*x = Cleanup{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[18]
+	mi := &file_glassbox_v1_event_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1672,7 +1873,7 @@ func (x *Cleanup) String() string {
 func (*Cleanup) ProtoMessage() {}
 
 func (x *Cleanup) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[18]
+	mi := &file_glassbox_v1_event_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1685,7 +1886,7 @@ func (x *Cleanup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cleanup.ProtoReflect.Descriptor instead.
 func (*Cleanup) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{18}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Cleanup) GetComplete() bool {
@@ -1721,7 +1922,7 @@ type Coverage struct {
 
 func (x *Coverage) Reset() {
 	*x = Coverage{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[19]
+	mi := &file_glassbox_v1_event_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1733,7 +1934,7 @@ func (x *Coverage) String() string {
 func (*Coverage) ProtoMessage() {}
 
 func (x *Coverage) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[19]
+	mi := &file_glassbox_v1_event_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1746,7 +1947,7 @@ func (x *Coverage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Coverage.ProtoReflect.Descriptor instead.
 func (*Coverage) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{19}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Coverage) GetSensors() []string {
@@ -1804,7 +2005,7 @@ type ResourceUse struct {
 
 func (x *ResourceUse) Reset() {
 	*x = ResourceUse{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[20]
+	mi := &file_glassbox_v1_event_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1816,7 +2017,7 @@ func (x *ResourceUse) String() string {
 func (*ResourceUse) ProtoMessage() {}
 
 func (x *ResourceUse) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[20]
+	mi := &file_glassbox_v1_event_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1829,7 +2030,7 @@ func (x *ResourceUse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResourceUse.ProtoReflect.Descriptor instead.
 func (*ResourceUse) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{20}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ResourceUse) GetWallTime() *durationpb.Duration {
@@ -1871,13 +2072,15 @@ type CommandStart struct {
 	// Names only: values are often secrets.
 	EnvironmentNames []string             `protobuf:"bytes,5,rep,name=environment_names,json=environmentNames,proto3" json:"environment_names,omitempty"`
 	Timeout          *durationpb.Duration `protobuf:"bytes,6,opt,name=timeout,proto3" json:"timeout,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// It runs on a pseudo-terminal.
+	Terminal      bool `protobuf:"varint,7,opt,name=terminal,proto3" json:"terminal,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CommandStart) Reset() {
 	*x = CommandStart{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[21]
+	mi := &file_glassbox_v1_event_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1889,7 +2092,7 @@ func (x *CommandStart) String() string {
 func (*CommandStart) ProtoMessage() {}
 
 func (x *CommandStart) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[21]
+	mi := &file_glassbox_v1_event_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1902,7 +2105,7 @@ func (x *CommandStart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommandStart.ProtoReflect.Descriptor instead.
 func (*CommandStart) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{21}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *CommandStart) GetCommand() uint32 {
@@ -1947,6 +2150,75 @@ func (x *CommandStart) GetTimeout() *durationpb.Duration {
 	return nil
 }
 
+func (x *CommandStart) GetTerminal() bool {
+	if x != nil {
+		return x.Terminal
+	}
+	return false
+}
+
+// CommandSignal is a caller's request to signal or kill a command.
+type CommandSignal struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Command uint32                 `protobuf:"varint,1,opt,name=command,proto3" json:"command,omitempty"`
+	Signal  int32                  `protobuf:"varint,2,opt,name=signal,proto3" json:"signal,omitempty"`
+	// All its descendants too.
+	Tree          bool `protobuf:"varint,3,opt,name=tree,proto3" json:"tree,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CommandSignal) Reset() {
+	*x = CommandSignal{}
+	mi := &file_glassbox_v1_event_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CommandSignal) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CommandSignal) ProtoMessage() {}
+
+func (x *CommandSignal) ProtoReflect() protoreflect.Message {
+	mi := &file_glassbox_v1_event_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CommandSignal.ProtoReflect.Descriptor instead.
+func (*CommandSignal) Descriptor() ([]byte, []int) {
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *CommandSignal) GetCommand() uint32 {
+	if x != nil {
+		return x.Command
+	}
+	return 0
+}
+
+func (x *CommandSignal) GetSignal() int32 {
+	if x != nil {
+		return x.Signal
+	}
+	return 0
+}
+
+func (x *CommandSignal) GetTree() bool {
+	if x != nil {
+		return x.Tree
+	}
+	return false
+}
+
 // CommandEnd is what the caller was told.
 type CommandEnd struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -1970,7 +2242,7 @@ type CommandEnd struct {
 
 func (x *CommandEnd) Reset() {
 	*x = CommandEnd{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[22]
+	mi := &file_glassbox_v1_event_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1982,7 +2254,7 @@ func (x *CommandEnd) String() string {
 func (*CommandEnd) ProtoMessage() {}
 
 func (x *CommandEnd) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[22]
+	mi := &file_glassbox_v1_event_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1995,7 +2267,7 @@ func (x *CommandEnd) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommandEnd.ProtoReflect.Descriptor instead.
 func (*CommandEnd) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{22}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *CommandEnd) GetCommand() uint32 {
@@ -2086,7 +2358,7 @@ type Content struct {
 
 func (x *Content) Reset() {
 	*x = Content{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[23]
+	mi := &file_glassbox_v1_event_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2098,7 +2370,7 @@ func (x *Content) String() string {
 func (*Content) ProtoMessage() {}
 
 func (x *Content) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[23]
+	mi := &file_glassbox_v1_event_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2111,7 +2383,7 @@ func (x *Content) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Content.ProtoReflect.Descriptor instead.
 func (*Content) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{23}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Content) GetSize() uint64 {
@@ -2128,7 +2400,8 @@ func (x *Content) GetSha256() []byte {
 	return nil
 }
 
-// Transfer is one file, folder or link crossing the sandbox's border.
+// Transfer is one file, folder or link crossing the sandbox's border, or a
+// caller's other request about one.
 type Transfer struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// In the guest.
@@ -2138,14 +2411,18 @@ type Transfer struct {
 	Content       *Content `protobuf:"bytes,3,opt,name=content,proto3" json:"content,omitempty"`
 	SymlinkTarget []byte   `protobuf:"bytes,4,opt,name=symlink_target,json=symlinkTarget,proto3" json:"symlink_target,omitempty"`
 	// Why it failed or was refused.
-	Message       string `protobuf:"bytes,5,opt,name=message,proto3" json:"message,omitempty"`
+	Message string `protobuf:"bytes,5,opt,name=message,proto3" json:"message,omitempty"`
+	// For file.request: "list", "stat", "mkdir", "move" or "remove".
+	Operation string `protobuf:"bytes,6,opt,name=operation,proto3" json:"operation,omitempty"`
+	// The new name, for a move.
+	Destination   []byte `protobuf:"bytes,7,opt,name=destination,proto3" json:"destination,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Transfer) Reset() {
 	*x = Transfer{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[24]
+	mi := &file_glassbox_v1_event_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2157,7 +2434,7 @@ func (x *Transfer) String() string {
 func (*Transfer) ProtoMessage() {}
 
 func (x *Transfer) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[24]
+	mi := &file_glassbox_v1_event_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2170,7 +2447,7 @@ func (x *Transfer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transfer.ProtoReflect.Descriptor instead.
 func (*Transfer) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{24}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Transfer) GetPath() []byte {
@@ -2208,6 +2485,20 @@ func (x *Transfer) GetMessage() string {
 	return ""
 }
 
+func (x *Transfer) GetOperation() string {
+	if x != nil {
+		return x.Operation
+	}
+	return ""
+}
+
+func (x *Transfer) GetDestination() []byte {
+	if x != nil {
+		return x.Destination
+	}
+	return nil
+}
+
 // VmStart is the VMM process beginning to run the guest.
 type VmStart struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -2221,7 +2512,7 @@ type VmStart struct {
 
 func (x *VmStart) Reset() {
 	*x = VmStart{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[25]
+	mi := &file_glassbox_v1_event_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2233,7 +2524,7 @@ func (x *VmStart) String() string {
 func (*VmStart) ProtoMessage() {}
 
 func (x *VmStart) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[25]
+	mi := &file_glassbox_v1_event_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2246,7 +2537,7 @@ func (x *VmStart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VmStart.ProtoReflect.Descriptor instead.
 func (*VmStart) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{25}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *VmStart) GetHostPid() uint32 {
@@ -2293,7 +2584,7 @@ type VmExit struct {
 
 func (x *VmExit) Reset() {
 	*x = VmExit{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[26]
+	mi := &file_glassbox_v1_event_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2305,7 +2596,7 @@ func (x *VmExit) String() string {
 func (*VmExit) ProtoMessage() {}
 
 func (x *VmExit) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[26]
+	mi := &file_glassbox_v1_event_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2318,7 +2609,7 @@ func (x *VmExit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VmExit.ProtoReflect.Descriptor instead.
 func (*VmExit) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{26}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *VmExit) GetRequested() bool {
@@ -2367,7 +2658,7 @@ type VmPanic struct {
 
 func (x *VmPanic) Reset() {
 	*x = VmPanic{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[27]
+	mi := &file_glassbox_v1_event_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2379,7 +2670,7 @@ func (x *VmPanic) String() string {
 func (*VmPanic) ProtoMessage() {}
 
 func (x *VmPanic) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[27]
+	mi := &file_glassbox_v1_event_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2392,7 +2683,7 @@ func (x *VmPanic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VmPanic.ProtoReflect.Descriptor instead.
 func (*VmPanic) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{27}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *VmPanic) GetConsoleTail() []byte {
@@ -2406,10 +2697,12 @@ var File_glassbox_v1_event_proto protoreflect.FileDescriptor
 
 const file_glassbox_v1_event_proto_rawDesc = "" +
 	"\n" +
-	"\x17glassbox/v1/event.proto\x12\vglassbox.v1\x1a\x18glassbox/v1/policy.proto\x1a\x1egoogle/protobuf/duration.proto\"\xd2\b\n" +
+	"\x17glassbox/v1/event.proto\x12\vglassbox.v1\x1a\x18glassbox/v1/policy.proto\x1a\x1egoogle/protobuf/duration.proto\"\xbc\n" +
+	"\n" +
 	"\x06Detail\x12.\n" +
 	"\aprocess\x18\x01 \x01(\v2\x14.glassbox.v1.ProcessR\aprocess\x12/\n" +
-	"\x14guest_time_unix_nano\x18\x02 \x01(\x10R\x11guestTimeUnixNano\x12'\n" +
+	"\x14guest_time_unix_nano\x18\x02 \x01(\x10R\x11guestTimeUnixNano\x12+\n" +
+	"\x06caller\x18\x0f \x01(\v2\x13.glassbox.v1.CallerR\x06caller\x12'\n" +
 	"\x04exec\x18\x03 \x01(\v2\x11.glassbox.v1.ExecH\x00R\x04exec\x12'\n" +
 	"\x04fork\x18\x04 \x01(\v2\x11.glassbox.v1.ForkH\x00R\x04fork\x12'\n" +
 	"\x04exit\x18\x05 \x01(\v2\x11.glassbox.v1.ExitH\x00R\x04exit\x12-\n" +
@@ -2430,7 +2723,10 @@ const file_glassbox_v1_event_proto_rawDesc = "" +
 	"\bvm_start\x18\x16 \x01(\v2\x14.glassbox.v1.VmStartH\x00R\avmStart\x12.\n" +
 	"\avm_exit\x18\x17 \x01(\v2\x13.glassbox.v1.VmExitH\x00R\x06vmExit\x121\n" +
 	"\bvm_panic\x18\x18 \x01(\v2\x14.glassbox.v1.VmPanicH\x00R\avmPanic\x125\n" +
-	"\bvm_usage\x18\x19 \x01(\v2\x18.glassbox.v1.ResourceUseH\x00R\avmUsageB\x06\n" +
+	"\bvm_usage\x18\x19 \x01(\v2\x18.glassbox.v1.ResourceUseH\x00R\avmUsage\x12C\n" +
+	"\x0ecommand_signal\x18\x1a \x01(\v2\x1a.glassbox.v1.CommandSignalH\x00R\rcommandSignal\x12C\n" +
+	"\x0esession_extend\x18\x1b \x01(\v2\x1a.glassbox.v1.SessionExtendH\x00R\rsessionExtend\x121\n" +
+	"\bapi_call\x18\x1c \x01(\v2\x14.glassbox.v1.ApiCallH\x00R\aapiCallB\x06\n" +
 	"\x04body\"W\n" +
 	"\aProcess\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x10\n" +
@@ -2495,11 +2791,13 @@ const file_glassbox_v1_event_proto_rawDesc = "" +
 	"\amessage\x18\x03 \x01(\tR\amessage\";\n" +
 	"\aFinding\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x18\n" +
-	"\amessage\x18\x02 \x01(\tR\amessage\"H\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage\"y\n" +
 	"\x06Caller\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\x12\x12\n" +
-	"\x04host\x18\x03 \x01(\tR\x04host\"\x90\x01\n" +
+	"\x04host\x18\x03 \x01(\tR\x04host\x12\x15\n" +
+	"\x06key_id\x18\x04 \x01(\tR\x05keyId\x12\x18\n" +
+	"\aaddress\x18\x05 \x01(\tR\aaddress\"\x90\x01\n" +
 	"\aRuntime\x12\x16\n" +
 	"\x06driver\x18\x01 \x01(\tR\x06driver\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12\x1c\n" +
@@ -2513,17 +2811,28 @@ const file_glassbox_v1_event_proto_rawDesc = "" +
 	"\x10initramfs_sha256\x18\x04 \x01(\fR\x0finitramfsSha256\x12\x1f\n" +
 	"\vroot_sha256\x18\x05 \x01(\fR\n" +
 	"rootSha256\x12'\n" +
-	"\x0fmanifest_sha256\x18\x06 \x01(\fR\x0emanifestSha256\"\xa2\x02\n" +
+	"\x0fmanifest_sha256\x18\x06 \x01(\fR\x0emanifestSha256\"\x9b\x03\n" +
 	"\vSessionOpen\x12+\n" +
 	"\x06caller\x18\x01 \x01(\v2\x13.glassbox.v1.CallerR\x06caller\x12.\n" +
 	"\aruntime\x18\x02 \x01(\v2\x14.glassbox.v1.RuntimeR\aruntime\x121\n" +
 	"\btemplate\x18\x03 \x01(\v2\x15.glassbox.v1.TemplateR\btemplate\x12+\n" +
 	"\x06limits\x18\x04 \x01(\v2\x13.glassbox.v1.LimitsR\x06limits\x12+\n" +
 	"\x06policy\x18\x05 \x01(\v2\x13.glassbox.v1.PolicyR\x06policy\x12)\n" +
-	"\x10glassbox_version\x18\x06 \x01(\tR\x0fglassboxVersion\"<\n" +
+	"\x10glassbox_version\x18\x06 \x01(\tR\x0fglassboxVersion\x12<\n" +
+	"\x06labels\x18\a \x03(\v2$.glassbox.v1.SessionOpen.LabelsEntryR\x06labels\x1a9\n" +
+	"\vLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"<\n" +
 	"\fSessionState\x12\x14\n" +
 	"\x05state\x18\x01 \x01(\tR\x05state\x12\x16\n" +
-	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xd3\x01\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"H\n" +
+	"\rSessionExtend\x127\n" +
+	"\tremaining\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\tremaining\"g\n" +
+	"\aApiCall\x12\x16\n" +
+	"\x06method\x18\x01 \x01(\tR\x06method\x12\x16\n" +
+	"\x06target\x18\x02 \x01(\tR\x06target\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x14\n" +
+	"\x05count\x18\x04 \x01(\x04R\x05count\"\xd3\x01\n" +
 	"\fSessionClose\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12.\n" +
@@ -2544,14 +2853,19 @@ const file_glassbox_v1_event_proto_rawDesc = "" +
 	"\twall_time\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\bwallTime\x124\n" +
 	"\bcpu_time\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\acpuTime\x12*\n" +
 	"\x11peak_memory_bytes\x18\x03 \x01(\x04R\x0fpeakMemoryBytes\x12,\n" +
-	"\x12disk_written_bytes\x18\x04 \x01(\x04R\x10diskWrittenBytes\"\xd0\x01\n" +
+	"\x12disk_written_bytes\x18\x04 \x01(\x04R\x10diskWrittenBytes\"\xec\x01\n" +
 	"\fCommandStart\x12\x18\n" +
 	"\acommand\x18\x01 \x01(\rR\acommand\x12\x12\n" +
 	"\x04argv\x18\x02 \x03(\fR\x04argv\x12\x1c\n" +
 	"\tdirectory\x18\x03 \x01(\fR\tdirectory\x12\x12\n" +
 	"\x04user\x18\x04 \x01(\tR\x04user\x12+\n" +
 	"\x11environment_names\x18\x05 \x03(\tR\x10environmentNames\x123\n" +
-	"\atimeout\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\atimeout\"\x92\x03\n" +
+	"\atimeout\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\atimeout\x12\x1a\n" +
+	"\bterminal\x18\a \x01(\bR\bterminal\"U\n" +
+	"\rCommandSignal\x12\x18\n" +
+	"\acommand\x18\x01 \x01(\rR\acommand\x12\x16\n" +
+	"\x06signal\x18\x02 \x01(\x05R\x06signal\x12\x12\n" +
+	"\x04tree\x18\x03 \x01(\bR\x04tree\"\x92\x03\n" +
 	"\n" +
 	"CommandEnd\x12\x18\n" +
 	"\acommand\x18\x01 \x01(\rR\acommand\x12\x16\n" +
@@ -2569,13 +2883,15 @@ const file_glassbox_v1_event_proto_rawDesc = "" +
 	"\x0eoutput_partial\x18\v \x01(\bR\routputPartial\"5\n" +
 	"\aContent\x12\x12\n" +
 	"\x04size\x18\x01 \x01(\x04R\x04size\x12\x16\n" +
-	"\x06sha256\x18\x02 \x01(\fR\x06sha256\"\xa3\x01\n" +
+	"\x06sha256\x18\x02 \x01(\fR\x06sha256\"\xe3\x01\n" +
 	"\bTransfer\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12\x12\n" +
 	"\x04mode\x18\x02 \x01(\rR\x04mode\x12.\n" +
 	"\acontent\x18\x03 \x01(\v2\x14.glassbox.v1.ContentR\acontent\x12%\n" +
 	"\x0esymlink_target\x18\x04 \x01(\fR\rsymlinkTarget\x12\x18\n" +
-	"\amessage\x18\x05 \x01(\tR\amessage\"r\n" +
+	"\amessage\x18\x05 \x01(\tR\amessage\x12\x1c\n" +
+	"\toperation\x18\x06 \x01(\tR\toperation\x12 \n" +
+	"\vdestination\x18\a \x01(\fR\vdestination\"r\n" +
 	"\aVmStart\x12\x19\n" +
 	"\bhost_pid\x18\x01 \x01(\rR\ahostPid\x12\x19\n" +
 	"\bhost_uid\x18\x02 \x01(\rR\ahostUid\x12\x1b\n" +
@@ -2603,7 +2919,7 @@ func file_glassbox_v1_event_proto_rawDescGZIP() []byte {
 	return file_glassbox_v1_event_proto_rawDescData
 }
 
-var file_glassbox_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
+var file_glassbox_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
 var file_glassbox_v1_event_proto_goTypes = []any{
 	(*Detail)(nil),              // 0: glassbox.v1.Detail
 	(*Process)(nil),             // 1: glassbox.v1.Process
@@ -2622,70 +2938,80 @@ var file_glassbox_v1_event_proto_goTypes = []any{
 	(*Template)(nil),            // 14: glassbox.v1.Template
 	(*SessionOpen)(nil),         // 15: glassbox.v1.SessionOpen
 	(*SessionState)(nil),        // 16: glassbox.v1.SessionState
-	(*SessionClose)(nil),        // 17: glassbox.v1.SessionClose
-	(*Cleanup)(nil),             // 18: glassbox.v1.Cleanup
-	(*Coverage)(nil),            // 19: glassbox.v1.Coverage
-	(*ResourceUse)(nil),         // 20: glassbox.v1.ResourceUse
-	(*CommandStart)(nil),        // 21: glassbox.v1.CommandStart
-	(*CommandEnd)(nil),          // 22: glassbox.v1.CommandEnd
-	(*Content)(nil),             // 23: glassbox.v1.Content
-	(*Transfer)(nil),            // 24: glassbox.v1.Transfer
-	(*VmStart)(nil),             // 25: glassbox.v1.VmStart
-	(*VmExit)(nil),              // 26: glassbox.v1.VmExit
-	(*VmPanic)(nil),             // 27: glassbox.v1.VmPanic
-	(*durationpb.Duration)(nil), // 28: google.protobuf.Duration
-	(*Limits)(nil),              // 29: glassbox.v1.Limits
-	(*Policy)(nil),              // 30: glassbox.v1.Policy
+	(*SessionExtend)(nil),       // 17: glassbox.v1.SessionExtend
+	(*ApiCall)(nil),             // 18: glassbox.v1.ApiCall
+	(*SessionClose)(nil),        // 19: glassbox.v1.SessionClose
+	(*Cleanup)(nil),             // 20: glassbox.v1.Cleanup
+	(*Coverage)(nil),            // 21: glassbox.v1.Coverage
+	(*ResourceUse)(nil),         // 22: glassbox.v1.ResourceUse
+	(*CommandStart)(nil),        // 23: glassbox.v1.CommandStart
+	(*CommandSignal)(nil),       // 24: glassbox.v1.CommandSignal
+	(*CommandEnd)(nil),          // 25: glassbox.v1.CommandEnd
+	(*Content)(nil),             // 26: glassbox.v1.Content
+	(*Transfer)(nil),            // 27: glassbox.v1.Transfer
+	(*VmStart)(nil),             // 28: glassbox.v1.VmStart
+	(*VmExit)(nil),              // 29: glassbox.v1.VmExit
+	(*VmPanic)(nil),             // 30: glassbox.v1.VmPanic
+	nil,                         // 31: glassbox.v1.SessionOpen.LabelsEntry
+	(*durationpb.Duration)(nil), // 32: google.protobuf.Duration
+	(*Limits)(nil),              // 33: glassbox.v1.Limits
+	(*Policy)(nil),              // 34: glassbox.v1.Policy
 }
 var file_glassbox_v1_event_proto_depIdxs = []int32{
 	1,  // 0: glassbox.v1.Detail.process:type_name -> glassbox.v1.Process
-	3,  // 1: glassbox.v1.Detail.exec:type_name -> glassbox.v1.Exec
-	4,  // 2: glassbox.v1.Detail.fork:type_name -> glassbox.v1.Fork
-	5,  // 3: glassbox.v1.Detail.exit:type_name -> glassbox.v1.Exit
-	6,  // 4: glassbox.v1.Detail.file:type_name -> glassbox.v1.FileAction
-	7,  // 5: glassbox.v1.Detail.socket:type_name -> glassbox.v1.SocketAction
-	8,  // 6: glassbox.v1.Detail.guarded:type_name -> glassbox.v1.GuardedAction
-	9,  // 7: glassbox.v1.Detail.limit:type_name -> glassbox.v1.LimitHit
-	10, // 8: glassbox.v1.Detail.gap:type_name -> glassbox.v1.Gap
-	11, // 9: glassbox.v1.Detail.finding:type_name -> glassbox.v1.Finding
-	15, // 10: glassbox.v1.Detail.session_open:type_name -> glassbox.v1.SessionOpen
-	16, // 11: glassbox.v1.Detail.session_state:type_name -> glassbox.v1.SessionState
-	17, // 12: glassbox.v1.Detail.session_close:type_name -> glassbox.v1.SessionClose
-	21, // 13: glassbox.v1.Detail.command_start:type_name -> glassbox.v1.CommandStart
-	22, // 14: glassbox.v1.Detail.command_end:type_name -> glassbox.v1.CommandEnd
-	24, // 15: glassbox.v1.Detail.transfer:type_name -> glassbox.v1.Transfer
-	25, // 16: glassbox.v1.Detail.vm_start:type_name -> glassbox.v1.VmStart
-	26, // 17: glassbox.v1.Detail.vm_exit:type_name -> glassbox.v1.VmExit
-	27, // 18: glassbox.v1.Detail.vm_panic:type_name -> glassbox.v1.VmPanic
-	20, // 19: glassbox.v1.Detail.vm_usage:type_name -> glassbox.v1.ResourceUse
-	2,  // 20: glassbox.v1.Exec.executable:type_name -> glassbox.v1.File
-	2,  // 21: glassbox.v1.Exec.directory:type_name -> glassbox.v1.File
-	2,  // 22: glassbox.v1.Exec.script:type_name -> glassbox.v1.File
-	2,  // 23: glassbox.v1.FileAction.file:type_name -> glassbox.v1.File
-	2,  // 24: glassbox.v1.FileAction.destination:type_name -> glassbox.v1.File
-	28, // 25: glassbox.v1.LimitHit.throttled:type_name -> google.protobuf.Duration
-	12, // 26: glassbox.v1.SessionOpen.caller:type_name -> glassbox.v1.Caller
-	13, // 27: glassbox.v1.SessionOpen.runtime:type_name -> glassbox.v1.Runtime
-	14, // 28: glassbox.v1.SessionOpen.template:type_name -> glassbox.v1.Template
-	29, // 29: glassbox.v1.SessionOpen.limits:type_name -> glassbox.v1.Limits
-	30, // 30: glassbox.v1.SessionOpen.policy:type_name -> glassbox.v1.Policy
-	20, // 31: glassbox.v1.SessionClose.usage:type_name -> glassbox.v1.ResourceUse
-	18, // 32: glassbox.v1.SessionClose.cleanup:type_name -> glassbox.v1.Cleanup
-	19, // 33: glassbox.v1.SessionClose.coverage:type_name -> glassbox.v1.Coverage
-	28, // 34: glassbox.v1.ResourceUse.wall_time:type_name -> google.protobuf.Duration
-	28, // 35: glassbox.v1.ResourceUse.cpu_time:type_name -> google.protobuf.Duration
-	28, // 36: glassbox.v1.CommandStart.timeout:type_name -> google.protobuf.Duration
-	28, // 37: glassbox.v1.CommandEnd.duration:type_name -> google.protobuf.Duration
-	23, // 38: glassbox.v1.CommandEnd.stdin:type_name -> glassbox.v1.Content
-	23, // 39: glassbox.v1.CommandEnd.stdout:type_name -> glassbox.v1.Content
-	23, // 40: glassbox.v1.CommandEnd.stderr:type_name -> glassbox.v1.Content
-	23, // 41: glassbox.v1.Transfer.content:type_name -> glassbox.v1.Content
-	20, // 42: glassbox.v1.VmExit.usage:type_name -> glassbox.v1.ResourceUse
-	43, // [43:43] is the sub-list for method output_type
-	43, // [43:43] is the sub-list for method input_type
-	43, // [43:43] is the sub-list for extension type_name
-	43, // [43:43] is the sub-list for extension extendee
-	0,  // [0:43] is the sub-list for field type_name
+	12, // 1: glassbox.v1.Detail.caller:type_name -> glassbox.v1.Caller
+	3,  // 2: glassbox.v1.Detail.exec:type_name -> glassbox.v1.Exec
+	4,  // 3: glassbox.v1.Detail.fork:type_name -> glassbox.v1.Fork
+	5,  // 4: glassbox.v1.Detail.exit:type_name -> glassbox.v1.Exit
+	6,  // 5: glassbox.v1.Detail.file:type_name -> glassbox.v1.FileAction
+	7,  // 6: glassbox.v1.Detail.socket:type_name -> glassbox.v1.SocketAction
+	8,  // 7: glassbox.v1.Detail.guarded:type_name -> glassbox.v1.GuardedAction
+	9,  // 8: glassbox.v1.Detail.limit:type_name -> glassbox.v1.LimitHit
+	10, // 9: glassbox.v1.Detail.gap:type_name -> glassbox.v1.Gap
+	11, // 10: glassbox.v1.Detail.finding:type_name -> glassbox.v1.Finding
+	15, // 11: glassbox.v1.Detail.session_open:type_name -> glassbox.v1.SessionOpen
+	16, // 12: glassbox.v1.Detail.session_state:type_name -> glassbox.v1.SessionState
+	19, // 13: glassbox.v1.Detail.session_close:type_name -> glassbox.v1.SessionClose
+	23, // 14: glassbox.v1.Detail.command_start:type_name -> glassbox.v1.CommandStart
+	25, // 15: glassbox.v1.Detail.command_end:type_name -> glassbox.v1.CommandEnd
+	27, // 16: glassbox.v1.Detail.transfer:type_name -> glassbox.v1.Transfer
+	28, // 17: glassbox.v1.Detail.vm_start:type_name -> glassbox.v1.VmStart
+	29, // 18: glassbox.v1.Detail.vm_exit:type_name -> glassbox.v1.VmExit
+	30, // 19: glassbox.v1.Detail.vm_panic:type_name -> glassbox.v1.VmPanic
+	22, // 20: glassbox.v1.Detail.vm_usage:type_name -> glassbox.v1.ResourceUse
+	24, // 21: glassbox.v1.Detail.command_signal:type_name -> glassbox.v1.CommandSignal
+	17, // 22: glassbox.v1.Detail.session_extend:type_name -> glassbox.v1.SessionExtend
+	18, // 23: glassbox.v1.Detail.api_call:type_name -> glassbox.v1.ApiCall
+	2,  // 24: glassbox.v1.Exec.executable:type_name -> glassbox.v1.File
+	2,  // 25: glassbox.v1.Exec.directory:type_name -> glassbox.v1.File
+	2,  // 26: glassbox.v1.Exec.script:type_name -> glassbox.v1.File
+	2,  // 27: glassbox.v1.FileAction.file:type_name -> glassbox.v1.File
+	2,  // 28: glassbox.v1.FileAction.destination:type_name -> glassbox.v1.File
+	32, // 29: glassbox.v1.LimitHit.throttled:type_name -> google.protobuf.Duration
+	12, // 30: glassbox.v1.SessionOpen.caller:type_name -> glassbox.v1.Caller
+	13, // 31: glassbox.v1.SessionOpen.runtime:type_name -> glassbox.v1.Runtime
+	14, // 32: glassbox.v1.SessionOpen.template:type_name -> glassbox.v1.Template
+	33, // 33: glassbox.v1.SessionOpen.limits:type_name -> glassbox.v1.Limits
+	34, // 34: glassbox.v1.SessionOpen.policy:type_name -> glassbox.v1.Policy
+	31, // 35: glassbox.v1.SessionOpen.labels:type_name -> glassbox.v1.SessionOpen.LabelsEntry
+	32, // 36: glassbox.v1.SessionExtend.remaining:type_name -> google.protobuf.Duration
+	22, // 37: glassbox.v1.SessionClose.usage:type_name -> glassbox.v1.ResourceUse
+	20, // 38: glassbox.v1.SessionClose.cleanup:type_name -> glassbox.v1.Cleanup
+	21, // 39: glassbox.v1.SessionClose.coverage:type_name -> glassbox.v1.Coverage
+	32, // 40: glassbox.v1.ResourceUse.wall_time:type_name -> google.protobuf.Duration
+	32, // 41: glassbox.v1.ResourceUse.cpu_time:type_name -> google.protobuf.Duration
+	32, // 42: glassbox.v1.CommandStart.timeout:type_name -> google.protobuf.Duration
+	32, // 43: glassbox.v1.CommandEnd.duration:type_name -> google.protobuf.Duration
+	26, // 44: glassbox.v1.CommandEnd.stdin:type_name -> glassbox.v1.Content
+	26, // 45: glassbox.v1.CommandEnd.stdout:type_name -> glassbox.v1.Content
+	26, // 46: glassbox.v1.CommandEnd.stderr:type_name -> glassbox.v1.Content
+	26, // 47: glassbox.v1.Transfer.content:type_name -> glassbox.v1.Content
+	22, // 48: glassbox.v1.VmExit.usage:type_name -> glassbox.v1.ResourceUse
+	49, // [49:49] is the sub-list for method output_type
+	49, // [49:49] is the sub-list for method input_type
+	49, // [49:49] is the sub-list for extension type_name
+	49, // [49:49] is the sub-list for extension extendee
+	0,  // [0:49] is the sub-list for field type_name
 }
 
 func init() { file_glassbox_v1_event_proto_init() }
@@ -2714,6 +3040,9 @@ func file_glassbox_v1_event_proto_init() {
 		(*Detail_VmExit)(nil),
 		(*Detail_VmPanic)(nil),
 		(*Detail_VmUsage)(nil),
+		(*Detail_CommandSignal)(nil),
+		(*Detail_SessionExtend)(nil),
+		(*Detail_ApiCall)(nil),
 	}
 	file_glassbox_v1_event_proto_msgTypes[6].OneofWrappers = []any{}
 	type x struct{}
@@ -2722,7 +3051,7 @@ func file_glassbox_v1_event_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_glassbox_v1_event_proto_rawDesc), len(file_glassbox_v1_event_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   28,
+			NumMessages:   32,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

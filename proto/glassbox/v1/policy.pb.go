@@ -7,6 +7,7 @@
 package glassboxv1
 
 import (
+	_ "buf.build/gen/go/bufbuild/protovalidate/protocolbuffers/go/buf/validate"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	durationpb "google.golang.org/protobuf/types/known/durationpb"
@@ -32,7 +33,9 @@ type Policy struct {
 	// Recorded paths are then relative to the root that the process chose.
 	AllowNestedNamespaces bool `protobuf:"varint,2,opt,name=allow_nested_namespaces,json=allowNestedNamespaces,proto3" json:"allow_nested_namespaces,omitempty"`
 	// Which file reads are recorded.
-	Reads         *ReadPolicy `protobuf:"bytes,3,opt,name=reads,proto3" json:"reads,omitempty"`
+	Reads *ReadPolicy `protobuf:"bytes,3,opt,name=reads,proto3" json:"reads,omitempty"`
+	// What callers may put in and take out. It does not bind the workload.
+	Files         *FilePolicy `protobuf:"bytes,4,opt,name=files,proto3" json:"files,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -88,6 +91,98 @@ func (x *Policy) GetReads() *ReadPolicy {
 	return nil
 }
 
+func (x *Policy) GetFiles() *FilePolicy {
+	if x != nil {
+		return x.Files
+	}
+	return nil
+}
+
+// FilePolicy governs transfers. Paths are compared after symbolic links are
+// resolved, and a folder covers all that is below it.
+type FilePolicy struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Where callers may upload, make, move and remove. Empty means anywhere.
+	Writable []string `protobuf:"bytes,1,rep,name=writable,proto3" json:"writable,omitempty"`
+	// What callers may download, list and stat. Empty means anything.
+	Exportable []string `protobuf:"bytes,2,rep,name=exportable,proto3" json:"exportable,omitempty"`
+	// The most that one upload may hold. 0 means the session's disk limit.
+	MaxUploadBytes uint64 `protobuf:"varint,3,opt,name=max_upload_bytes,json=maxUploadBytes,proto3" json:"max_upload_bytes,omitempty"`
+	// The most that one download may hold. 0 means the session's disk limit.
+	MaxDownloadBytes uint64 `protobuf:"varint,4,opt,name=max_download_bytes,json=maxDownloadBytes,proto3" json:"max_download_bytes,omitempty"`
+	// A command on the host, and its arguments. It gets each file on standard
+	// input before that leaves, and passes it by exiting 0. Only the server's
+	// configuration may name one.
+	Scanner       []string `protobuf:"bytes,5,rep,name=scanner,proto3" json:"scanner,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FilePolicy) Reset() {
+	*x = FilePolicy{}
+	mi := &file_glassbox_v1_policy_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FilePolicy) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FilePolicy) ProtoMessage() {}
+
+func (x *FilePolicy) ProtoReflect() protoreflect.Message {
+	mi := &file_glassbox_v1_policy_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FilePolicy.ProtoReflect.Descriptor instead.
+func (*FilePolicy) Descriptor() ([]byte, []int) {
+	return file_glassbox_v1_policy_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *FilePolicy) GetWritable() []string {
+	if x != nil {
+		return x.Writable
+	}
+	return nil
+}
+
+func (x *FilePolicy) GetExportable() []string {
+	if x != nil {
+		return x.Exportable
+	}
+	return nil
+}
+
+func (x *FilePolicy) GetMaxUploadBytes() uint64 {
+	if x != nil {
+		return x.MaxUploadBytes
+	}
+	return 0
+}
+
+func (x *FilePolicy) GetMaxDownloadBytes() uint64 {
+	if x != nil {
+		return x.MaxDownloadBytes
+	}
+	return 0
+}
+
+func (x *FilePolicy) GetScanner() []string {
+	if x != nil {
+		return x.Scanner
+	}
+	return nil
+}
+
 // ReadPolicy chooses the files whose opening for reading is recorded.
 type ReadPolicy struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -102,7 +197,7 @@ type ReadPolicy struct {
 
 func (x *ReadPolicy) Reset() {
 	*x = ReadPolicy{}
-	mi := &file_glassbox_v1_policy_proto_msgTypes[1]
+	mi := &file_glassbox_v1_policy_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -114,7 +209,7 @@ func (x *ReadPolicy) String() string {
 func (*ReadPolicy) ProtoMessage() {}
 
 func (x *ReadPolicy) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_policy_proto_msgTypes[1]
+	mi := &file_glassbox_v1_policy_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -127,7 +222,7 @@ func (x *ReadPolicy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadPolicy.ProtoReflect.Descriptor instead.
 func (*ReadPolicy) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_policy_proto_rawDescGZIP(), []int{1}
+	return file_glassbox_v1_policy_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *ReadPolicy) GetAll() bool {
@@ -165,7 +260,7 @@ type Limits struct {
 
 func (x *Limits) Reset() {
 	*x = Limits{}
-	mi := &file_glassbox_v1_policy_proto_msgTypes[2]
+	mi := &file_glassbox_v1_policy_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -177,7 +272,7 @@ func (x *Limits) String() string {
 func (*Limits) ProtoMessage() {}
 
 func (x *Limits) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_policy_proto_msgTypes[2]
+	mi := &file_glassbox_v1_policy_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -190,7 +285,7 @@ func (x *Limits) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Limits.ProtoReflect.Descriptor instead.
 func (*Limits) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_policy_proto_rawDescGZIP(), []int{2}
+	return file_glassbox_v1_policy_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Limits) GetMemoryBytes() uint64 {
@@ -239,24 +334,34 @@ var File_glassbox_v1_policy_proto protoreflect.FileDescriptor
 
 const file_glassbox_v1_policy_proto_rawDesc = "" +
 	"\n" +
-	"\x18glassbox/v1/policy.proto\x12\vglassbox.v1\x1a\x1egoogle/protobuf/duration.proto\"\x94\x01\n" +
+	"\x18glassbox/v1/policy.proto\x12\vglassbox.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\"\xc3\x01\n" +
 	"\x06Policy\x12#\n" +
 	"\rmin_isolation\x18\x01 \x01(\tR\fminIsolation\x126\n" +
 	"\x17allow_nested_namespaces\x18\x02 \x01(\bR\x15allowNestedNamespaces\x12-\n" +
-	"\x05reads\x18\x03 \x01(\v2\x17.glassbox.v1.ReadPolicyR\x05reads\"<\n" +
+	"\x05reads\x18\x03 \x01(\v2\x17.glassbox.v1.ReadPolicyR\x05reads\x12-\n" +
+	"\x05files\x18\x04 \x01(\v2\x17.glassbox.v1.FilePolicyR\x05files\"\xba\x01\n" +
+	"\n" +
+	"FilePolicy\x12\x1a\n" +
+	"\bwritable\x18\x01 \x03(\tR\bwritable\x12\x1e\n" +
+	"\n" +
+	"exportable\x18\x02 \x03(\tR\n" +
+	"exportable\x12(\n" +
+	"\x10max_upload_bytes\x18\x03 \x01(\x04R\x0emaxUploadBytes\x12,\n" +
+	"\x12max_download_bytes\x18\x04 \x01(\x04R\x10maxDownloadBytes\x12\x18\n" +
+	"\ascanner\x18\x05 \x03(\tR\ascanner\"<\n" +
 	"\n" +
 	"ReadPolicy\x12\x10\n" +
 	"\x03all\x18\x01 \x01(\bR\x03all\x12\x1c\n" +
-	"\tsensitive\x18\x02 \x03(\tR\tsensitive\"\x80\x02\n" +
+	"\tsensitive\x18\x02 \x03(\tR\tsensitive\"\x94\x02\n" +
 	"\x06Limits\x12!\n" +
 	"\fmemory_bytes\x18\x01 \x01(\x04R\vmemoryBytes\x12\x1d\n" +
 	"\n" +
 	"disk_bytes\x18\x02 \x01(\x04R\tdiskBytes\x12\x1c\n" +
 	"\tprocesses\x18\x03 \x01(\rR\tprocesses\x12\x1d\n" +
 	"\n" +
-	"cpu_millis\x18\x04 \x01(\rR\tcpuMillis\x12@\n" +
-	"\x0eexecution_time\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\rexecutionTime\x125\n" +
-	"\blifetime\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\blifetimeB@Z>github.com/glassbox/glassbox/proto/glassbox/v1;glassboxv1b\x06proto3"
+	"cpu_millis\x18\x04 \x01(\rR\tcpuMillis\x12J\n" +
+	"\x0eexecution_time\x18\x05 \x01(\v2\x19.google.protobuf.DurationB\b\xbaH\x05\xaa\x01\x02*\x00R\rexecutionTime\x12?\n" +
+	"\blifetime\x18\x06 \x01(\v2\x19.google.protobuf.DurationB\b\xbaH\x05\xaa\x01\x02*\x00R\blifetimeB@Z>github.com/glassbox/glassbox/proto/glassbox/v1;glassboxv1b\x06proto3"
 
 var (
 	file_glassbox_v1_policy_proto_rawDescOnce sync.Once
@@ -270,22 +375,24 @@ func file_glassbox_v1_policy_proto_rawDescGZIP() []byte {
 	return file_glassbox_v1_policy_proto_rawDescData
 }
 
-var file_glassbox_v1_policy_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_glassbox_v1_policy_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_glassbox_v1_policy_proto_goTypes = []any{
 	(*Policy)(nil),              // 0: glassbox.v1.Policy
-	(*ReadPolicy)(nil),          // 1: glassbox.v1.ReadPolicy
-	(*Limits)(nil),              // 2: glassbox.v1.Limits
-	(*durationpb.Duration)(nil), // 3: google.protobuf.Duration
+	(*FilePolicy)(nil),          // 1: glassbox.v1.FilePolicy
+	(*ReadPolicy)(nil),          // 2: glassbox.v1.ReadPolicy
+	(*Limits)(nil),              // 3: glassbox.v1.Limits
+	(*durationpb.Duration)(nil), // 4: google.protobuf.Duration
 }
 var file_glassbox_v1_policy_proto_depIdxs = []int32{
-	1, // 0: glassbox.v1.Policy.reads:type_name -> glassbox.v1.ReadPolicy
-	3, // 1: glassbox.v1.Limits.execution_time:type_name -> google.protobuf.Duration
-	3, // 2: glassbox.v1.Limits.lifetime:type_name -> google.protobuf.Duration
-	3, // [3:3] is the sub-list for method output_type
-	3, // [3:3] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	2, // 0: glassbox.v1.Policy.reads:type_name -> glassbox.v1.ReadPolicy
+	1, // 1: glassbox.v1.Policy.files:type_name -> glassbox.v1.FilePolicy
+	4, // 2: glassbox.v1.Limits.execution_time:type_name -> google.protobuf.Duration
+	4, // 3: glassbox.v1.Limits.lifetime:type_name -> google.protobuf.Duration
+	4, // [4:4] is the sub-list for method output_type
+	4, // [4:4] is the sub-list for method input_type
+	4, // [4:4] is the sub-list for extension type_name
+	4, // [4:4] is the sub-list for extension extendee
+	0, // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_glassbox_v1_policy_proto_init() }
@@ -299,7 +406,7 @@ func file_glassbox_v1_policy_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_glassbox_v1_policy_proto_rawDesc), len(file_glassbox_v1_policy_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   3,
+			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1,0 +1,89 @@
+// Package problem is the one table of the API's errors. Each has a stable
+// reason that a program can act on, and says whose fault it is.
+package problem
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"connectrpc.com/connect"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
+)
+
+// ReasonHeader carries the reason for clients that do not decode details.
+const ReasonHeader = "Glassbox-Reason"
+
+// Kind is a row of the table.
+type Kind struct {
+	Reason string
+	Code   connect.Code
+	Fault  glassboxv1.Fault
+	// RetryDelay is zero where trying again will not help.
+	RetryDelay time.Duration
+}
+
+const (
+	workload = glassboxv1.Fault_FAULT_WORKLOAD
+	caller   = glassboxv1.Fault_FAULT_CALLER
+	platform = glassboxv1.Fault_FAULT_PLATFORM
+)
+
+// The errors. docs/errors.md describes each.
+var (
+	Invalid             = Kind{"invalid_request", connect.CodeInvalidArgument, caller, 0}
+	Unauthenticated     = Kind{"unauthenticated", connect.CodeUnauthenticated, caller, 0}
+	RoleRequired        = Kind{"role_required", connect.CodePermissionDenied, caller, 0}
+	PolicyDenied        = Kind{"policy_denied", connect.CodePermissionDenied, caller, 0}
+	NotFound            = Kind{"not_found", connect.CodeNotFound, caller, 0}
+	FileNotFound        = Kind{"file_not_found", connect.CodeNotFound, caller, 0}
+	FileRefused         = Kind{"file_refused", connect.CodeFailedPrecondition, caller, 0}
+	IdempotencyConflict = Kind{"idempotency_conflict", connect.CodeAlreadyExists, caller, 0}
+	SessionClosed       = Kind{"session_closed", connect.CodeFailedPrecondition, caller, 0}
+	ExecutionEnded      = Kind{"execution_ended", connect.CodeFailedPrecondition, caller, 0}
+	OutputExpired       = Kind{"output_expired", connect.CodeOutOfRange, caller, 0}
+	TooLarge            = Kind{"too_large", connect.CodeResourceExhausted, caller, 0}
+	RateLimited         = Kind{"rate_limited", connect.CodeResourceExhausted, caller, time.Second}
+	TenantQuota         = Kind{"tenant_quota", connect.CodeResourceExhausted, caller, 0}
+	Canceled            = Kind{"canceled", connect.CodeCanceled, caller, 0}
+	DeadlineExceeded    = Kind{"deadline_exceeded", connect.CodeDeadlineExceeded, caller, 0}
+	DiskFull            = Kind{"disk_full", connect.CodeResourceExhausted, workload, 0}
+	HostAtCapacity      = Kind{"host_at_capacity", connect.CodeResourceExhausted, platform, 5 * time.Second}
+	Draining            = Kind{"draining", connect.CodeUnavailable, platform, 5 * time.Second}
+	Internal            = Kind{"internal", connect.CodeInternal, platform, 0}
+)
+
+// SessionFailed is the error of a call that a session's failure prevented.
+func SessionFailed(reason string) Kind { return Kind{reason, connect.CodeAborted, platform, 0} }
+
+// Errorf makes an error of this kind.
+func (k Kind) Errorf(format string, arguments ...any) error {
+	// Messages quote paths, which need not be UTF-8 as the protocols demand.
+	failure := connect.NewError(k.Code, errors.New(strings.ToValidUTF8(fmt.Sprintf(format, arguments...), "\uFFFD")))
+	info := &glassboxv1.ErrorInfo{Reason: k.Reason, Fault: k.Fault}
+	failure.Meta().Set(ReasonHeader, k.Reason)
+	if k.RetryDelay > 0 {
+		info.RetryDelay = durationpb.New(k.RetryDelay)
+		failure.Meta().Set("Retry-After", strconv.Itoa(int(math.Ceil(k.RetryDelay.Seconds()))))
+	}
+	if detail, err := connect.NewErrorDetail(info); err == nil {
+		failure.AddDetail(detail)
+	}
+	return failure
+}
+
+// Missing is the one answer for an id that is another tenant's or no one's.
+func Missing(what, id string) error { return NotFound.Errorf("no %s %s", what, id) }
+
+// Reason returns the reason of an error made here, and otherwise "".
+func Reason(err error) string {
+	if failure := (*connect.Error)(nil); errors.As(err, &failure) {
+		return failure.Meta().Get(ReasonHeader)
+	}
+	return ""
+}
