@@ -31,7 +31,7 @@ demo: setup-run build ## Run a job in a microVM, show its timeline, verify it, c
 	@examples/demo.sh
 
 # The race detector needs cgo and would only slow the tests that drive a VM.
-test: setup-test build lint check-generated cross ## Run every check, with tests in real VMs
+test: setup-test build bin/grpcurl lint check-generated cross ## Run every check, with tests in real VMs
 	GLASSBOX_TEST_VM= CGO_ENABLED=1 $(GO) test -race -timeout 20m ./...
 	GLASSBOX_TEST_VM=1 $(GO) test -count=1 -p 1 -timeout 60m ./...
 
@@ -76,4 +76,8 @@ bin/buf: tools/buf/go.mod tools/buf/go.sum | setup-go
 
 bin/golangci-lint: tools/lint/go.mod tools/lint/go.sum | setup-go
 	$(GO) build -C tools/lint -o $(CURDIR)/$@ github.com/golangci/golangci-lint/v2/cmd/golangci-lint
+	@touch $@
+
+bin/grpcurl: tools/grpcurl/go.mod tools/grpcurl/go.sum | setup-go
+	$(GO) build -C tools/grpcurl -o $(CURDIR)/$@ github.com/fullstorydev/grpcurl/cmd/grpcurl
 	@touch $@
