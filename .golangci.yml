@@ -100,6 +100,14 @@ linters:
             - github.com/glassbox/glassbox/dashboards
             - github.com/glassbox/glassbox/internal
             - github.com/glassbox/glassbox/proto
+        sdk:
+          list-mode: lax
+          files: ["${base-path}/sdk/**"]
+          deny: [{pkg: github.com/glassbox/glassbox/, desc: imports go one way}]
+          allow:
+            - github.com/glassbox/glassbox/sdk
+            - github.com/glassbox/glassbox/internal
+            - github.com/glassbox/glassbox/proto
         internal:
           list-mode: lax
           files: ["${base-path}/internal/**"]

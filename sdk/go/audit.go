@@ -1,0 +1,51 @@
+package glassbox
+
+import (
+	"context"
+	"errors"
+	"io"
+	"iter"
+
+	"connectrpc.com/connect"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/glassbox/glassbox/internal/localfiles"
+	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
+)
+
+var errStopped = errors.New("the loop has ended")
+
+// FollowEvents yields a session's events as they become durable, each once even
+// across dropped connections. It ends after the session's last, or with an error.
+func (c *Client) FollowEvents(ctx context.Context, request *glassboxv1.FollowEventsRequest) iter.Seq2[*glassboxv1.Event, error] {
+	return func(yield func(*glassboxv1.Event, error) bool) {
+		rest := proto.CloneOf(request)
+		err := resume(ctx, c.attempts, func(ctx context.Context) (*connect.ServerStreamForClient[glassboxv1.FollowEventsResponse], error) {
+			return c.Audit.FollowEvents(ctx, rest)
+		}, func(message *glassboxv1.FollowEventsResponse) error {
+			for _, event := range message.GetEvents() {
+				rest.FromSeq = event.GetSeq() + 1
+				if !yield(event, nil) {
+					return errStopped
+				}
+			}
+			return nil
+		})
+		if err != nil && !errors.Is(err, errStopped) {
+			yield(nil, err)
+		}
+	}
+}
+
+// WriteBundle writes a session's evidence, the zip file that `glassbox verify`
+// checks, to w.
+func (c *Client) WriteBundle(ctx context.Context, sessionID string, w io.Writer) error {
+	return receive(ctx, func(ctx context.Context) (*connect.ServerStreamForClient[glassboxv1.DownloadBundleResponse], error) {
+		return c.Audit.DownloadBundle(ctx, &glassboxv1.DownloadBundleRequest{SessionId: sessionID})
+	}, func(message *glassboxv1.DownloadBundleResponse) error { return write(w, message.GetData()) })
+}
+
+// SaveBundle is WriteBundle to a file, which appears whole or not at all.
+func (c *Client) SaveBundle(ctx context.Context, sessionID, path string) error {
+	return localfiles.Write(path, 0o666, func(w io.Writer) error { return c.WriteBundle(ctx, sessionID, w) })
+}

@@ -1,0 +1,126 @@
+// Package glassbox is the Go client of a Glassbox server.
+//
+// A [Client] holds the generated client of each service, and adds the steps
+// that are easy to get wrong: creating a session exactly once, reading output
+// and events across dropped connections, and moving folders. Requests and
+// responses are the messages of package glassboxv1.
+//
+// Every failed call returns an [*Error]. A download writes nowhere but where it
+// was told to, whatever the session sends.
+package glassbox
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+
+	"connectrpc.com/connect"
+	"google.golang.org/protobuf/proto"
+
+	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
+	"github.com/glassbox/glassbox/proto/glassbox/v1/glassboxv1connect"
+)
+
+const (
+	defaultURL      = "http://127.0.0.1:7465"
+	defaultAttempts = 6
+	maxResponse     = 64 << 20
+	// chunkSize is how much data one message carries.
+	chunkSize = 256 << 10
+)
+
+// ErrNoKey is the error of New when it has no API key.
+var ErrNoKey = errors.New("no API key: set GLASSBOX_API_KEY to what 'glassbox apikey create --tenant NAME' prints on the server")
+
+// Config says how to reach a server. Each field has a default.
+type Config struct {
+	// URL is by default $GLASSBOX_URL, or else http://127.0.0.1:7465.
+	URL string
+	// APIKey is by default $GLASSBOX_API_KEY.
+	APIKey string
+	// HTTPClient should set no timeout, which would also cut streams short.
+	HTTPClient *http.Client
+	// Attempts is how often a call is tried without progress: 6 by default.
+	Attempts int
+}
+
+// Client calls one server with one key. It is safe for concurrent use.
+//
+// A unary call that the server refuses with a retry delay is repeated after
+// that delay, up to Config.Attempts times in all.
+type Client struct {
+	Sessions   glassboxv1connect.SessionServiceClient
+	Executions glassboxv1connect.ExecutionServiceClient
+	Files      glassboxv1connect.FileServiceClient
+	Audit      glassboxv1connect.AuditServiceClient
+	Keys       glassboxv1connect.KeyServiceClient
+
+	attempts int
+}
+
+// New makes a client. It does not contact the server.
+func New(config Config) (*Client, error) {
+	address := strings.TrimSpace(cmp.Or(config.URL, os.Getenv("GLASSBOX_URL"), defaultURL))
+	parsed, err := url.Parse(address)
+	if err != nil || parsed.Host == "" || parsed.Scheme != "http" && parsed.Scheme != "https" {
+		return nil, fmt.Errorf("%q is not a server's URL: write GLASSBOX_URL like %s", address, defaultURL)
+	}
+	key := strings.TrimSpace(cmp.Or(config.APIKey, os.Getenv("GLASSBOX_API_KEY")))
+	if key == "" {
+		return nil, ErrNoKey
+	}
+	if strings.ContainsFunc(key, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return nil, errors.New("the API key holds spaces or other stray characters: set GLASSBOX_API_KEY to the key alone")
+	}
+	web := config.HTTPClient
+	if web == nil {
+		web = &http.Client{Transport: &http.Transport{
+			Proxy: http.ProxyFromEnvironment, DisableCompression: true,
+			MaxIdleConnsPerHost: 64, IdleConnTimeout: 30 * time.Second, TLSHandshakeTimeout: 10 * time.Second,
+		}}
+	}
+	attempts := cmp.Or(config.Attempts, defaultAttempts)
+	options := connect.WithClientOptions(
+		connect.WithInterceptors(interceptor{parsed.Redacted(), key, attempts}),
+		connect.WithReadMaxBytes(maxResponse),
+		// Compressing bulk data costs the server more than sending it.
+		connect.WithAcceptCompression("gzip", nil, nil),
+	)
+	return &Client{
+		Sessions:   glassboxv1connect.NewSessionServiceClient(web, address, options),
+		Executions: glassboxv1connect.NewExecutionServiceClient(web, address, options),
+		Files:      glassboxv1connect.NewFileServiceClient(web, address, options),
+		Audit:      glassboxv1connect.NewAuditServiceClient(web, address, options),
+		Keys:       glassboxv1connect.NewKeyServiceClient(web, address, options),
+		attempts:   attempts,
+	}, nil
+}
+
+// CreateSession returns a session that is ready for work. It gives the request
+// an idempotency key if that has none, so that it can ask again after a lost
+// answer without making a second session. The request may be nil.
+func (c *Client) CreateSession(ctx context.Context, request *glassboxv1.CreateSessionRequest) (*glassboxv1.CreateSessionResponse, error) {
+	keyed := &glassboxv1.CreateSessionRequest{IdempotencyKey: rand.Text()}
+	proto.Merge(keyed, request)
+	for retries := (retrier{attempts: c.attempts}); ; {
+		response, err := c.Sessions.CreateSession(ctx, keyed)
+		if Reason(err) != ReasonUnreachable {
+			return response, err
+		}
+		if err := retries.wait(ctx, err); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// DestroySession frees a session and returns the receipt of its final seal.
+func (c *Client) DestroySession(ctx context.Context, sessionID string) (*glassboxv1.DestroySessionResponse, error) {
+	return c.Sessions.DestroySession(ctx, &glassboxv1.DestroySessionRequest{SessionId: sessionID})
+}
