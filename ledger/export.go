@@ -17,6 +17,49 @@ import (
 	"github.com/glassbox/glassbox/ledger/record"
 )
 
+const awaitSignature = "try again in a second or, if its process died, after the next run"
+
+// Checkpoint returns the host log's newest checkpoint, as a signed note.
+func (l *Ledger) Checkpoint() ([]byte, error) {
+	view, err := hostlog.Read(l.path(logFolder))
+	if err != nil {
+		return nil, err
+	}
+	return view.Checkpoint, nil
+}
+
+// FinalReceipt returns the receipt for a session's final seal, whichever process
+// closed or recovered it. The seal is always the same; the checkpoint is the newest.
+func (l *Ledger) FinalReceipt(ctx context.Context, id record.StreamID) (Receipt, error) {
+	s, err := l.flushedSnapshot(ctx, id)
+	if err != nil {
+		return Receipt{}, err
+	}
+	defer s.Close()
+	switch {
+	case s.cut() != nil:
+		return Receipt{}, s.cut()
+	case !s.Last.Final:
+		return Receipt{}, fmt.Errorf("session %s has no final seal yet: wait for its end or, if its process died, for the next run", id)
+	case s.Logged <= s.Last.Number:
+		return Receipt{}, fmt.Errorf("the final seal of session %s is not signed yet: %s", id, awaitSignature)
+	}
+	return l.receipt(id, s.Last.Number)
+}
+
+// flushedSnapshot returns a stream once this process has logged what it can.
+func (l *Ledger) flushedSnapshot(ctx context.Context, id record.StreamID) (*snapshot, error) {
+	if l.writable() == nil {
+		_ = l.logger.flush(ctx) // Whatever is logged can be proved all the same.
+	}
+	s, err := l.snapshot(id)
+	if err == nil && s.unclaimed && s.Last.Final && s.Logged <= s.Last.Number {
+		s.Close()
+		return nil, fmt.Errorf("%w: the place of seal %d of %s in the host log is lost", ErrDamaged, s.Logged, id)
+	}
+	return s, err
+}
+
 // receipt returns the receipt for a logged seal.
 func (l *Ledger) receipt(id record.StreamID, number uint64) (Receipt, error) {
 	seals, err := store.OpenSeals(l.streamDir(id))
@@ -50,19 +93,13 @@ func prove(view *hostlog.View, seals *store.Seals, number uint64) (Receipt, erro
 // WriteBundle streams a bundle to w. For a live stream it goes up to the last
 // seal that is under a signed checkpoint.
 func (l *Ledger) WriteBundle(ctx context.Context, w io.Writer, id record.StreamID) error {
-	if l.writable() == nil {
-		_ = l.logger.flush(ctx) // Whatever is logged can be bundled all the same.
-	}
-	stream, err := l.snapshot(id)
+	stream, err := l.flushedSnapshot(ctx, id)
 	if err != nil {
 		return err
 	}
 	defer stream.Close()
-	if stream.unclaimed && stream.Last.Final && stream.Logged <= stream.Last.Number {
-		return fmt.Errorf("%w: the place of seal %d of %s in the host log is lost", ErrDamaged, stream.Logged, id)
-	}
 	if stream.Logged == 0 {
-		return fmt.Errorf("nothing of session %s is signed yet: try again in a second or, if its process died, after the next run", id)
+		return fmt.Errorf("nothing of session %s is signed yet: %s", id, awaitSignature)
 	}
 	annex, err := l.snapshot(chain.AnnexID(id))
 	if err == nil {

@@ -16,6 +16,9 @@ import (
 func TestRealDiskFillingStopsTheSessionAndLosesNothing(t *testing.T) {
 	root := t.TempDir()
 	if err := syscall.Mount("tmpfs", root, "tmpfs", 0, "size=1m"); err != nil {
+		if os.Geteuid() == 0 && os.Getenv("CI")+os.Getenv("GLASSBOX_TEST_VM") != "" {
+			t.Fatalf("mounting a small disk: %v", err)
+		}
 		t.Skipf("only root can mount a small disk; the injected full disk is tested anyway: %v", err)
 	}
 	t.Cleanup(func() { check(t, syscall.Unmount(root, syscall.MNT_DETACH)) })
