@@ -116,7 +116,7 @@ func TestKindsMatchWholeOrByPart(t *testing.T) {
 	} {
 		got := "refused"
 		if kinds, err := ParseKinds(strings.Split(names, ",")); err == nil {
-			got = strings.Join(slices.DeleteFunc(slices.Clone(all), func(kind string) bool { return !kinds.match(kind) }), " ")
+			got = strings.Join(slices.DeleteFunc(slices.Clone(all), func(kind string) bool { return !kinds.Match(kind) }), " ")
 		}
 		if got != want {
 			t.Errorf("%q picks %s, want %s", names, got, want)

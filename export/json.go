@@ -24,7 +24,7 @@ func newJSON(w io.Writer, options Options) view {
 }
 
 func (j *jsonLines) add(e record.Event) error {
-	if !j.kinds.match(e.Kind) {
+	if !j.kinds.Match(e.Kind) {
 		return nil
 	}
 	detail, state := decode(e)

@@ -21,7 +21,7 @@ func ParseKinds(names []string) (Kinds, error) {
 	known := timeline.Kinds()
 	for _, name := range names {
 		name = strings.TrimSuffix(strings.ToLower(strings.TrimSpace(name)), ".*")
-		if !slices.ContainsFunc(known, Kinds{[]string{name}}.match) {
+		if !slices.ContainsFunc(known, Kinds{[]string{name}}.Match) {
 			return Kinds{}, fmt.Errorf("unknown kind %q; give one of these, or its part before or after the dot: %s", name, strings.Join(known, ", "))
 		}
 		kinds.names = append(kinds.names, name)
@@ -29,7 +29,8 @@ func ParseKinds(names []string) (Kinds, error) {
 	return kinds, nil
 }
 
-func (k Kinds) match(kind string) bool {
+// Match says whether events of this kind are picked.
+func (k Kinds) Match(kind string) bool {
 	group, action, dotted := strings.Cut(kind, ".")
 	return len(k.names) == 0 || slices.ContainsFunc(k.names, func(name string) bool {
 		return name == kind || dotted && (name == group || name == action)

@@ -15,7 +15,7 @@ type text struct {
 func newText(w io.Writer, options Options) view {
 	chosen := timeline.Options{All: options.All, Colour: options.Colour}
 	if len(options.Kinds.names) > 0 {
-		chosen.Only = options.Kinds.match
+		chosen.Only = options.Kinds.Match
 	}
 	return text{timeline.New(w, chosen)}
 }

@@ -1,0 +1,78 @@
+package audit
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+
+	"connectrpc.com/connect"
+
+	"github.com/glassbox/glassbox/ledger/record"
+	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
+	"github.com/glassbox/glassbox/proto/glassbox/v1/glassboxv1connect"
+)
+
+const (
+	bundleProcedure = glassboxv1connect.AuditServiceDownloadBundleProcedure
+	bundleChunk     = 256 << 10
+)
+
+// DownloadBundle streams a session's bundle.
+func (s *Service) DownloadBundle(
+	ctx context.Context, request *glassboxv1.DownloadBundleRequest, stream *connect.ServerStream[glassboxv1.DownloadBundleResponse],
+) error {
+	id, err := s.admit(ctx, bundleProcedure, request.GetSessionId(), nil)
+	if err != nil {
+		return err
+	}
+	return explain(s.records.WriteBundle(ctx, chunkWriter{stream}, id), id)
+}
+
+type chunkWriter struct {
+	stream *connect.ServerStream[glassboxv1.DownloadBundleResponse]
+}
+
+func (c chunkWriter) Write(p []byte) (written int, err error) {
+	for chunk := range slices.Chunk(p, bundleChunk) {
+		if err := c.stream.Send(&glassboxv1.DownloadBundleResponse{Data: chunk}); err != nil {
+			return written, err
+		}
+		written += len(chunk)
+	}
+	return written, nil
+}
+
+// ServeBundle answers GET /v1/sessions/{id}/bundle. It returns an error only if
+// it has written nothing. After that it panics with http.ErrAbortHandler, which
+// is how net/http is told not to pass a part off as the whole.
+func (s *Service) ServeBundle(w http.ResponseWriter, r *http.Request) error {
+	id, err := s.admit(r.Context(), bundleProcedure, r.PathValue("id"), nil)
+	if err != nil {
+		return err
+	}
+	body := &attachment{w: w, id: id}
+	if err = s.records.WriteBundle(r.Context(), body, id); err != nil && body.begun {
+		panic(http.ErrAbortHandler)
+	}
+	return explain(err, id)
+}
+
+// attachment sets a bundle's headers with its first byte, so that an error
+// before that is not saved as a zip file.
+type attachment struct {
+	w     http.ResponseWriter
+	id    record.StreamID
+	begun bool
+}
+
+func (a *attachment) Write(p []byte) (int, error) {
+	if !a.begun {
+		a.begun = true
+		header := a.w.Header()
+		header.Set("Content-Type", "application/zip")
+		header.Set("Content-Disposition", fmt.Sprintf(`attachment; filename="%s.zip"`, a.id))
+		header.Set("Cache-Control", "no-store")
+	}
+	return a.w.Write(p)
+}

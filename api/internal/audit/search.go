@@ -1,0 +1,71 @@
+package audit
+
+import (
+	"context"
+	"math"
+
+	"github.com/glassbox/glassbox/api/internal/problem"
+	"github.com/glassbox/glassbox/api/internal/trail"
+	"github.com/glassbox/glassbox/ledger"
+	"github.com/glassbox/glassbox/ledger/record"
+	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
+	"github.com/glassbox/glassbox/proto/glassbox/v1/glassboxv1connect"
+)
+
+// SearchEvents pages through the sessions that the tenant had at the first page.
+func (s *Service) SearchEvents(ctx context.Context, request *glassboxv1.SearchEventsRequest) (*glassboxv1.SearchEventsResponse, error) {
+	q, at, err := parseQuery(ctx, "search", request.GetFilter(), request.GetPageToken())
+	if err := trail.Call(ctx, s.records, glassboxv1connect.AuditServiceSearchEventsProcedure, "", err); err != nil {
+		return nil, err
+	}
+	p := s.newPage(&q.filter, request.GetPageSize())
+	for full := false; at.before > 0 && !full; {
+		if at, full, err = s.searchRun(ctx, &q, p, at); err != nil {
+			return nil, err
+		}
+	}
+	response := &glassboxv1.SearchEventsResponse{Events: p.events}
+	if at.before > 0 {
+		response.NextPageToken = q.token(at)
+	}
+	return response, nil
+}
+
+// searchRun searches the sessions in one run of the tenant's stream.
+func (s *Service) searchRun(ctx context.Context, q *query, p *page, at cursor) (next cursor, full bool, err error) {
+	listings, rest, err := s.records.Sessions(tenant(ctx), at.before)
+	if err != nil {
+		return at, false, err
+	}
+	p.budget -= listingCost
+	for _, listing := range listings {
+		seq, full, err := s.searchSession(ctx, p, listing.Session, at.seq)
+		here, after := cursor{listing.Seq + 1, seq}, cursor{before: listing.Seq}
+		switch {
+		case full, lost(err) && len(p.events) > 0:
+			return here, true, nil
+		case lost(err):
+			// Skipping it unsaid would pass for a session in which nothing matched.
+			return at, false, problem.Internal.Errorf("the record of %s is damaged; to search on past it, use the page token %s",
+				listing.Session, q.token(after))
+		case err != nil:
+			return at, false, explain(err, listing.Session)
+		case p.budget <= 0:
+			return after, true, nil
+		}
+		at = after
+	}
+	return cursor{before: rest}, p.budget <= 0, nil
+}
+
+func (s *Service) searchSession(ctx context.Context, p *page, id record.StreamID, from uint64) (next uint64, full bool, err error) {
+	p.budget -= sessionCost
+	info, err := s.records.Info(id)
+	switch {
+	case info.Tenant == "":
+		return from, false, err
+	case info.Tenant != tenant(ctx):
+		return from, false, ledger.ErrDamaged
+	}
+	return s.scan(ctx, p, id, cursor{math.MaxUint64, from})
+}
