@@ -171,6 +171,6 @@ int BPF_PROG(exec_commit, struct linux_binprm *bprm)
 
 	bpf_loop(MAX_STEPS, copy_arguments, &args, 0);
 	bpf_dynptr_write(&out, offsetof(struct exec_record, argv_copied), &state->argv.copied, sizeof(u32), 0);
-	bpf_ringbuf_submit_dynptr(&out, wakeup());
+	bpf_ringbuf_submit_dynptr(&out, wakeup(backlog()));
 	return 0;
 }

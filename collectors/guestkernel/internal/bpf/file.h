@@ -20,18 +20,38 @@ struct {
 	__type(value, struct writers);
 } written SEC(".maps");
 
-// is_covered leaves out what is not a file to the workload: pipes and the like,
-// the overlay's own access to its layers, and the agent's housekeeping.
-static __always_inline bool is_covered(struct head *head, struct path *path)
+// is_visible leaves out what is not a file to the workload: pipes and the like,
+// and the overlay's own access to its layers. That is half of all calls, so this
+// comes first and uses no helper.
+static __always_inline bool is_visible(struct path *path)
+{
+	struct vfsmount *mnt = path->mnt;
+	u32 magic = path->dentry->d_sb->s_magic;
+
+	if (mnt->mnt_flags & MNT_INTERNAL)
+		return magic == TMPFS_MAGIC || magic == HUGETLBFS_MAGIC;
+	struct mount *mount = bpf_rdonly_cast((void *)mnt - bpf_core_field_offset(struct mount, mnt), bpf_core_type_id_kernel(struct mount));
+	return mount->mnt_ns != MNT_NS_INTERNAL;
+}
+
+// identify_user is identify_current for a file, leaving out the agent's housekeeping.
+static __always_inline bool identify_user(struct head *head, enum record_type type, struct path *path)
 {
 	u32 magic = path->dentry->d_sb->s_magic;
-	struct mount *mount = (void *)BPF_CORE_READ(path, mnt) - bpf_core_field_offset(struct mount, mnt);
 
-	if (path->mnt->mnt_flags & MNT_INTERNAL)
-		return magic == TMPFS_MAGIC || magic == HUGETLBFS_MAGIC;
-	if (BPF_CORE_READ(mount, mnt_ns) == MNT_NS_INTERNAL)
-		return false;
-	return head->process != AGENT_ID || magic == OVERLAYFS_MAGIC || magic == TMPFS_MAGIC;
+	return is_visible(path) && identify_current(head, type) &&
+	       (head->process != AGENT_ID || magic == OVERLAYFS_MAGIC || magic == TMPFS_MAGIC);
+}
+
+static __always_inline struct scratch *begin_record(struct head *head, enum via via)
+{
+	struct scratch *s = take_scratch();
+
+	if (s) {
+		head->via = via;
+		s->file = (struct file_record){ .head = *head };
+	}
+	return s;
 }
 
 // begin_file returns scratch space for finish_file, or NULL to let the action pass.
@@ -39,14 +59,7 @@ static __always_inline struct scratch *begin_file(enum record_type type, enum vi
 {
 	struct head head;
 
-	if (!identify_current(&head, type) || !is_covered(&head, path))
-		return NULL;
-	struct scratch *s = take_scratch();
-	if (s) {
-		head.via = via;
-		s->file = (struct file_record){ .head = head };
-	}
-	return s;
+	return identify_user(&head, type, path) ? begin_record(&head, via) : NULL;
 }
 
 static __always_inline int finish_file(struct scratch *s)
@@ -90,15 +103,17 @@ static __always_inline int record_write(struct file *file, enum via via)
 	u64 key = (u64)file, inode = file->f_inode->i_ino;
 	struct head head;
 
-	if (!S_ISREG(file->f_inode->i_mode) || !identify_current(&head, RECORD_WRITE))
+	if (!S_ISREG(file->f_inode->i_mode) || !identify_user(&head, RECORD_WRITE, &file->f_path))
 		return 0;
 	u32 slot = head.process % WRITER_SLOTS;
 	struct writers *known = bpf_map_lookup_elem(&written, &key);
 	if (known && known->inode == inode && known->process[slot] == (u32)head.process)
 		return 0;
-	if (!is_covered(&head, &file->f_path))
+	struct scratch *s = begin_record(&head, via);
+	if (!s)
 		return 0;
-	if (record_path(RECORD_WRITE, via, &file->f_path, 0))
+	put_path(&s->file.file, s->text, &file->f_path);
+	if (finish_file(s))
 		return -ENOBUFS;
 	if (!known || known->inode != inode) {
 		struct writers fresh = { .inode = inode };
@@ -120,6 +135,8 @@ int BPF_PROG(file_open, struct file *file)
 	if (!(file->f_mode & FMODE_WRITE) || !S_ISREG(file->f_inode->i_mode))
 		return 0;
 	forget_digest(file->f_inode);
+	if (!is_visible(&file->f_path))
+		return 0;
 	// The address may have been another open file's.
 	struct writers *known = bpf_map_lookup_elem(&written, &key);
 	if (known)

@@ -144,6 +144,7 @@ struct msghdr { void *msg_name; int msg_namelen; };
 
 extern int bpf_path_d_path(struct path *path, char *buf, unsigned long buf__sz) __ksym;
 extern int bpf_copy_from_user_str(void *dst, u32 dst__sz, const void *src, u64 flags) __ksym;
+extern void *bpf_rdonly_cast(const void *object, u32 type_id) __ksym;
 extern void bpf_rcu_read_lock(void) __ksym;
 extern void bpf_rcu_read_unlock(void) __ksym;
 extern void bpf_preempt_disable(void) __ksym;

@@ -5,10 +5,11 @@
 
 #define FNV_BASIS 2166136261u
 #define FNV_PRIME 16777619u
+#define STEP_BYTES 8
 
 static __always_inline u32 filter_bit(u16 bit)
 {
-	return control.filter[at_most(bit / 8, FILTER_BITS / 8 - 1)] >> (bit % 8) & 1;
+	return control.filter[bit / 8] >> (bit % 8) & 1;
 }
 
 static __always_inline u32 in_filter(u32 hash)
@@ -16,20 +17,30 @@ static __always_inline u32 in_filter(u32 hash)
 	return filter_bit(hash) & filter_bit(hash >> 16);
 }
 
-// match_byte looks up, at the end of each component, that component and the
-// path so far. The NUL that ends the path ends the last.
-static long match_byte(u32 i, struct scratch **ctx)
+// match_bytes looks up, at the end of each component, that component and the
+// path so far. It takes several bytes because a call is dear under emulation.
+static long match_bytes(u32 step, struct scratch **ctx)
 {
 	struct scratch *s = *ctx;
-	u8 c = s->text[at_most(i, PATH_BYTES)];
+	u8 *text = (u8 *)s->text + at_most(step * STEP_BYTES, PATH_BYTES);
+	u32 prefix = s->prefix_hash, name = s->name_hash;
 
-	if (c == '/' || !c) {
-		s->done |= in_filter(s->prefix_hash) | in_filter(s->name_hash);
-		s->name_hash = FNV_BASIS;
-	} else {
-		s->name_hash = (s->name_hash ^ c) * FNV_PRIME;
+#pragma unroll
+	for (int i = 0; i < STEP_BYTES; i++) {
+		u8 c = text[i];
+
+		if (c == '/' || !c) {
+			s->done |= in_filter(prefix) | in_filter(name);
+			if (!c)
+				return 1;
+			name = FNV_BASIS;
+		} else {
+			name = (name ^ c) * FNV_PRIME;
+		}
+		prefix = (prefix ^ c) * FNV_PRIME;
 	}
-	s->prefix_hash = (s->prefix_hash ^ c) * FNV_PRIME;
+	s->prefix_hash = prefix;
+	s->name_hash = name;
 	return 0;
 }
 
@@ -42,7 +53,7 @@ static __always_inline bool may_be_sensitive(struct scratch *s)
 		return true;
 	s->prefix_hash = s->name_hash = FNV_BASIS;
 	s->done = 0;
-	bpf_loop(s->file.file.path_len + 1, match_byte, &ctx, 0);
+	bpf_loop(PATH_BYTES / STEP_BYTES, match_bytes, &ctx, 0);
 	return s->done;
 }
 

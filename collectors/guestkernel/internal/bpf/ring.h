@@ -19,21 +19,26 @@ static __always_inline int refuse(void)
 	return -ENOBUFS;
 }
 
+static __always_inline bool is_crowded(u64 backlog)
+{
+	return backlog + control.claimed > REFUSE_BYTES;
+}
+
 // admit fails the action unless its record is sure to fit.
 static __always_inline int admit(void)
 {
-	return backlog() + control.claimed > REFUSE_BYTES ? refuse() : 0;
+	return is_crowded(backlog()) ? refuse() : 0;
 }
 
 // wakeup wakes the reader only if it asked, or has to freeze the workload:
 // waking it costs far more than a record does.
-static __always_inline u64 wakeup(void)
+static __always_inline u64 wakeup(u64 backlog)
 {
 	if (bpf_ringbuf_query(&ring, BPF_RB_PROD_POS) >= control.wake_at) {
 		control.wake_at = ~0ULL;
 		return BPF_RB_FORCE_WAKEUP;
 	}
-	return !control.frozen && backlog() >= FREEZE_BYTES ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
+	return !control.frozen && backlog >= FREEZE_BYTES ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
 }
 
 static __always_inline long output(struct head *record, u64 size, u64 flags)
@@ -50,14 +55,14 @@ static __always_inline void lose(void)
 // record_or_refuse is for actions still to come. Hooks return its result.
 static __always_inline int record_or_refuse(struct head *record, u64 size)
 {
-	if (admit())
-		return -ENOBUFS;
-	return output(record, size, wakeup()) ? refuse() : 0;
+	u64 waiting = backlog();
+
+	return is_crowded(waiting) || output(record, size, wakeup(waiting)) ? refuse() : 0;
 }
 
 // record_fact is for what can no longer be refused.
 static __always_inline void record_fact(struct head *record, u64 size)
 {
-	if (output(record, size, wakeup()))
+	if (output(record, size, wakeup(backlog())))
 		lose();
 }
