@@ -3,6 +3,8 @@
 package settings
 
 import (
+	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -10,7 +12,9 @@ import (
 	"strings"
 
 	"buf.build/go/protoyaml"
+	"go.yaml.in/yaml/v3"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
 )
 
 const maxBytes = 1 << 20
@@ -29,7 +33,10 @@ func Read(path string, message proto.Message) error {
 	if len(text) > maxBytes {
 		return fmt.Errorf("%s is larger than 1 MiB", path)
 	}
-	if err := (protoyaml.UnmarshalOptions{Path: path}).Unmarshal(text, message); err != nil {
+	if err := checkDocuments(path, text); err != nil {
+		return err
+	}
+	if err := (protoyaml.UnmarshalOptions{Path: path, CustomUnmarshaler: anyCaseBooleans{}}).Unmarshal(text, message); err != nil {
 		// The lines after the first repeat the file.
 		first, _, _ := strings.Cut(strings.TrimSpace(err.Error()), "\n")
 		if !strings.HasPrefix(first, path) {
@@ -38,4 +45,57 @@ func Read(path string, message proto.Message) error {
 		return errors.New(first)
 	}
 	return nil
+}
+
+// checkDocuments refuses what protoyaml would drop without a word: a setting
+// that silently does not apply may be one that safety rests on.
+func checkDocuments(path string, text []byte) error {
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	for first := true; ; first = false {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return fmt.Errorf("%s: %w; it must be plain YAML, indented with spaces", path, err)
+		}
+		if !first && document.Content[0].Tag != "!!null" {
+			return fmt.Errorf("%s:%d: a second document begins here; remove the --- line", path, document.Line)
+		}
+		if err := checkKeys(path, &document); err != nil {
+			return err
+		}
+	}
+}
+
+func checkKeys(path string, node *yaml.Node) error {
+	lines := map[string]int{}
+	for i, child := range node.Content {
+		if node.Kind == yaml.MappingNode && i%2 == 0 {
+			if earlier, repeated := lines[child.Value]; repeated {
+				return fmt.Errorf("%s:%d: %q is already set on line %d; keep one", path, child.Line, child.Value, earlier)
+			}
+			lines[child.Value] = child.Line
+			if node.Content[i+1].Tag == "!!null" {
+				return fmt.Errorf("%s:%d: %q has no value; give it one, or remove the line", path, child.Line, child.Value)
+			}
+		}
+		if err := checkKeys(path, child); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// anyCaseBooleans lets True and FALSE through, as YAML does and protoyaml does not.
+type anyCaseBooleans struct{}
+
+func (anyCaseBooleans) Unmarshal(node *yaml.Node, message proto.Message) (handled bool, err error) {
+	fields := message.ProtoReflect().Descriptor().Fields()
+	for i := 0; node.Kind == yaml.MappingNode && i < len(node.Content); i += 2 {
+		name, value := node.Content[i].Value, node.Content[i+1]
+		if field := cmp.Or(fields.ByTextName(name), fields.ByJSONName(name)); field != nil && field.Kind() == protoreflect.BoolKind {
+			value.Value = strings.ToLower(value.Value)
+		}
+	}
+	return false, nil
 }
