@@ -41,8 +41,8 @@ const (
 var execHeavy = workload{
 	what: "exec-heavy", target: 1.05, pairs: 80,
 	script: fmt.Sprintf(`i=0; while [ $i -lt %d ]; do /usr/bin/true --number $i; i=$((i+1)); done`, execs),
-	// One more for the shell itself.
-	events: map[string]int{event.ProcessFork: execs + 1, event.ProcessExec: execs + 1, event.ProcessExit: execs + 1},
+	// The shell counts too, and so does the setarch that becomes it.
+	events: map[string]int{event.ProcessFork: execs + 1, event.ProcessExec: execs + 2, event.ProcessExit: execs + 1},
 }
 
 // Like a package install: small files are unpacked, read and removed.
@@ -63,6 +63,10 @@ func init() {
 	register("sensor-file", fileHeavy.bench)
 }
 
+// shell runs a script without address randomization. With it, an emulator
+// translates each program anew at every exec, which would hide the sensor's cost.
+func shell(script string) []string { return []string{"setarch", "-R", "sh", "-ec", script} }
+
 // bench gives the baseline no ledger and no jail either, so that all the cost
 // of recording counts against the sensor.
 func (w workload) bench(ctx context.Context, b *bench) (err error) {
@@ -76,8 +80,8 @@ func (w workload) bench(ctx context.Context, b *bench) (err error) {
 	}
 	defer func() { err = errors.Join(err, bare.close()) }()
 	return b.inSession(ctx, func(session *hostagent.Session, records *ledger.Ledger) error {
-		off := func(script string) paired.Trial { return bare.trial("sh", "-ec", script) }
-		on := func(script string) paired.Trial { return sessionTrial(session, "sh", "-ec", script) }
+		off := func(script string) paired.Trial { return bare.trial(shell(script)...) }
+		on := func(script string) paired.Trial { return sessionTrial(session, shell(script)...) }
 		// An emulator translates code as it first meets it.
 		const warmUps = 2
 		prepare := w.setUp + strings.Repeat("\n"+w.script, warmUps)
