@@ -50,6 +50,10 @@ func imageName() string {
 	return fmt.Sprintf("image-%x", recipe[:8])
 }
 
+// supervise passes SIGTERM, which is also the death signal, to the whole process
+// group. Only then does mmdebstrap stop, and remove its temporary root.
+const supervise = `trap 'trap "" TERM; kill 0' TERM; "$@" & wait $! || wait $!`
+
 func (s *Store) buildImage(ctx context.Context, dir string) error {
 	mmdebstrap, err := FindTool("mmdebstrap")
 	if err != nil {
@@ -67,11 +71,10 @@ func (s *Store) buildImage(ctx context.Context, dir string) error {
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	cmd := exec.CommandContext(ctx, mmdebstrap, arguments...)
+	cmd := exec.CommandContext(ctx, "/bin/sh", append([]string{"-c", supervise, "sh", mmdebstrap}, arguments...)...)
 	cmd.Env = append(os.Environ(), "GLASSBOX_CUSTOMIZE="+customize, "LC_ALL=C.UTF-8")
-	// On these signals mmdebstrap removes its temporary root before it ends.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGTERM}
-	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) }
+	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	cmd.WaitDelay = time.Minute
 	if os.Geteuid() == 0 && canUnshareMounts() {
 		// Its mounts then vanish with it, however it ends.
@@ -81,14 +84,17 @@ func (s *Store) buildImage(ctx context.Context, dir string) error {
 	if err != nil {
 		return err
 	}
-	log, err := cmd.StderrPipe()
+	log, logWriter, err := os.Pipe()
 	if err != nil {
 		return err
 	}
+	defer log.Close()
+	// It holds the reading end too, lest SIGPIPE end it before it has cleaned up.
+	cmd.Stderr, cmd.ExtraFiles = logWriter, []*os.File{log}
 	// The death signal comes when the starting thread ends, so keep that thread.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	if err := cmd.Start(); err != nil {
+	if err := errors.Join(cmd.Start(), logWriter.Close()); err != nil {
 		return err
 	}
 	complaints := make(chan string)

@@ -120,6 +120,9 @@ func (s *Snapshot) Clone(ctx context.Context, name, scratch string) (machine.Mac
 	if err == nil {
 		err = sparse.Copy(disk, s.disk)
 	}
+	if errors.Is(err, unix.ENOSPC) {
+		err = fmt.Errorf("%w; free some space under %s", err, scratch)
+	}
 	if err == nil {
 		spec := machine.Spec{Name: name, RAMBytes: s.size.RAMBytes, CPUs: s.size.CPUs, RAM: s.ram, Root: s.root, Disk: disk}
 		c.Machine, err = s.driver.Restore(ctx, spec, state, s.loaded)
