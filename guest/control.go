@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -25,7 +26,7 @@ func serveControl(stream io.ReadWriteCloser) error {
 			return err
 		}
 		var reply guestv1.ControlReply
-		if err := control(&request); err != nil {
+		if err := control(&request, &reply); err != nil {
 			reply.Error = err.Error()
 		}
 		if err := conn.Send(&reply); err != nil {
@@ -34,7 +35,7 @@ func serveControl(stream io.ReadWriteCloser) error {
 	}
 }
 
-func control(request *guestv1.ControlRequest) error {
+func control(request *guestv1.ControlRequest, reply *guestv1.ControlReply) error {
 	if request.GetVersion() != guestwire.Version {
 		return fmt.Errorf("the host speaks version %d, the guest %d", request.GetVersion(), guestwire.Version)
 	}
@@ -51,12 +52,25 @@ func control(request *guestv1.ControlRequest) error {
 		}
 		defer work.Close()
 		return cgroup.Kill(work)
+	case *guestv1.ControlRequest_Throttling:
+		stat, err := os.ReadFile(workCgroup + "/cpu.stat")
+		if err != nil {
+			return err
+		}
+		_, rest, _ := strings.Cut(string(stat), "throttled_usec")
+		_, err = fmt.Sscan(rest, &reply.ThrottledMicros)
+		return err
 	default:
 		return errors.New("unknown request")
 	}
 }
 
 func begin(session *guestv1.Begin) error {
+	if millis := session.GetCpuMillis(); millis != 0 {
+		if err := apply(setting{workCgroup + "/cpu.max", fmt.Sprint(100*millis, 100_000)}); err != nil {
+			return err
+		}
+	}
 	now := unix.NsecToTimespec(session.GetUnixNano())
 	return errors.Join(
 		unix.ClockSettime(unix.CLOCK_REALTIME, &now),

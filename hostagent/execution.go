@@ -4,9 +4,9 @@ package hostagent
 
 import (
 	"context"
-	"errors"
 	"io"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -28,6 +28,10 @@ type Command struct {
 	Environment []string
 	// Timeout defaults to the session's execution time.
 	Timeout time.Duration
+	// Terminal puts it on a pseudo-terminal, whose output goes to Stdout.
+	Terminal *glassboxv1.TerminalSize
+	// Caller is recorded as having asked for it.
+	Caller *glassboxv1.Caller
 	// A writer that blocks slows the command, and one that fails gives it
 	// SIGPIPE. A blocked Write may still be under way when the command has ended.
 	Stdout, Stderr io.Writer
@@ -39,6 +43,10 @@ type Execution struct {
 	number                uint32
 	stdin, stdout, stderr *tally
 	killed                atomic.Bool
+	terminal              bool
+
+	feeding     sync.Mutex
+	inputClosed bool
 
 	// process is set, or nil for good, once launched is closed.
 	launched chan struct{}
@@ -59,7 +67,7 @@ func (s *Session) Execute(command Command) (*Execution, error) {
 	}
 	e := &Execution{
 		session: s, number: s.commands.Add(1), stdin: newTally(), stdout: newTally(), stderr: newTally(),
-		launched: make(chan struct{}), done: make(chan struct{}),
+		terminal: command.Terminal != nil, launched: make(chan struct{}), done: make(chan struct{}),
 	}
 	if err := s.record.commit(command.observation(e.number)); err != nil {
 		s.work.Done()
@@ -79,7 +87,7 @@ func (s *Session) Execute(command Command) (*Execution, error) {
 }
 
 func (c Command) observation(number uint32) event.Observation {
-	start := &glassboxv1.CommandStart{Command: number, Argv: asBytes(c.Argv), Directory: []byte(c.Directory), User: text(c.User)}
+	start := &glassboxv1.CommandStart{Command: number, Argv: asBytes(c.Argv), Directory: []byte(c.Directory), User: text(c.User), Terminal: c.Terminal != nil}
 	for _, variable := range c.Environment {
 		name, _, _ := strings.Cut(variable, "=")
 		start.EnvironmentNames = append(start.EnvironmentNames, text(name))
@@ -88,7 +96,7 @@ func (c Command) observation(number uint32) event.Observation {
 		start.Timeout = durationpb.New(c.Timeout)
 	}
 	return event.Observation{Kind: event.CommandStart, Outcome: event.Attempt, Detail: &glassboxv1.Detail{
-		Body: &glassboxv1.Detail_CommandStart{CommandStart: start},
+		Caller: c.Caller, Body: &glassboxv1.Detail_CommandStart{CommandStart: start},
 	}}
 }
 
@@ -130,7 +138,7 @@ type ending struct {
 func (e *Execution) converse(ctx context.Context, command Command) ending {
 	process, err := e.session.guest.Exec(ctx, &guestv1.Exec{
 		Command: e.number, Argv: asBytes(command.Argv), Environment: asBytes(command.Environment),
-		Directory: []byte(command.Directory), User: text(command.User),
+		Directory: []byte(command.Directory), User: text(command.User), Terminal: windowSize(command.Terminal),
 	})
 	e.process = process
 	close(e.launched)
@@ -164,7 +172,7 @@ func (e *Execution) await(ended <-chan ending, timeout time.Duration) *glassboxv
 	result := &glassboxv1.CommandEnd{Reason: ReasonTimedOut, Signal: int32(syscall.SIGKILL)}
 	ctx, cancel := context.WithTimeout(s.stopped, patience)
 	defer cancel()
-	if err := e.Kill(ctx); err != nil {
+	if err := e.steer(ctx, killing()); err != nil {
 		// A guest that will not kill is stopped whole: the timeout holds.
 		result.Message, result.OutputPartial = text(s.lose(err).Error()), true
 		return result
@@ -179,41 +187,8 @@ func (e *Execution) await(ended <-chan ending, timeout time.Duration) *glassboxv
 	return result
 }
 
-func (e *Execution) steer(ctx context.Context, request *guestv1.Steer) error {
-	select {
-	case <-e.launched:
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-	request.Command = e.number
-	return e.session.guest.Steer(ctx, request)
-}
-
-// Kill ends the command and all its descendants, even after it has exited.
-func (e *Execution) Kill(ctx context.Context) error {
-	e.killed.Store(true)
-	return e.steer(ctx, &guestv1.Steer{Action: &guestv1.Steer_Kill{Kill: &guestv1.Nothing{}}})
-}
-
-var errNoInput = errors.New("the command takes no more input")
-
-// Write sends standard input. It blocks while the command is not reading.
-func (e *Execution) Write(data []byte) (int, error) {
-	if <-e.launched; e.process == nil {
-		return 0, errNoInput
-	}
-	// Counted first: the command may act on it and end before Write returns.
-	_, _ = e.stdin.Write(data)
-	return e.process.Write(data)
-}
-
-// CloseInput ends standard input.
-func (e *Execution) CloseInput() error {
-	if <-e.launched; e.process == nil {
-		return errNoInput
-	}
-	return e.process.CloseInput()
-}
+// Number counts from 1 within the session.
+func (e *Execution) Number() uint32 { return e.number }
 
 // Done is closed once the result is on disk.
 func (e *Execution) Done() <-chan struct{} { return e.done }

@@ -2,8 +2,8 @@
 
 // Package hostagent runs sessions: it clones a template into a jailed VM,
 // carries commands and files in and out, and writes all that its collectors
-// see to the ledger. Nothing is asked of a guest before the request is on disk,
-// and a session whose record cannot be kept is stopped.
+// see to the ledger. No command starts, and no file leaves, before that is on
+// disk, and a session whose record cannot be kept is stopped.
 package hostagent
 
 import (

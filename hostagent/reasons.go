@@ -28,6 +28,8 @@ const (
 const (
 	ReasonCompleted   = "completed"
 	ReasonInterrupted = "interrupted"
+	ReasonDestroyed   = "destroyed"
+	ReasonShutdown    = "shutdown"
 	ReasonExpired     = "expired"
 )
 
@@ -54,6 +56,9 @@ func (e *Ended) Error() string {
 	}
 	return "the session has ended: " + e.Reason + ": " + e.Message
 }
+
+// Failed reports whether the session ended through a failure.
+func (e *Ended) Failed() bool { return failed(e.Reason) }
 
 func failed(reason string) bool {
 	switch reason {

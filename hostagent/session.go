@@ -4,14 +4,17 @@ package hostagent
 
 import (
 	"context"
-	"errors"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"google.golang.org/protobuf/types/known/durationpb"
+
 	"github.com/glassbox/glassbox/collectors/guestkernel"
 	"github.com/glassbox/glassbox/hostagent/internal/guestclient"
 	"github.com/glassbox/glassbox/hostagent/internal/machine"
+	"github.com/glassbox/glassbox/internal/caller"
 	"github.com/glassbox/glassbox/internal/event"
 	"github.com/glassbox/glassbox/ledger"
 	"github.com/glassbox/glassbox/ledger/record"
@@ -28,6 +31,8 @@ type Session struct {
 	sink    *sensorSink
 	policy  *glassboxv1.Policy
 	opening *glassboxv1.SessionOpen
+	scratch string
+	expiry  *time.Timer
 
 	// Set during the start, and nil where that failed first.
 	vm     machine.Machine
@@ -43,7 +48,7 @@ type Session struct {
 	// the last event. admitting keeps new ones from starting once it is closing.
 	work      sync.WaitGroup
 	admitting sync.Mutex
-	closing   bool
+	closing   chan struct{}
 	// stopped ends when the guest is gone; cause is then settled.
 	stopped context.Context //nolint:containedctx // the session's own lifetime
 	stop    context.CancelFunc
@@ -60,6 +65,7 @@ func newSession(stream *ledger.Stream, policy *glassboxv1.Policy, opening *glass
 	s := &Session{
 		record: recorder{stream}, sink: &sensorSink{recorder: recorder{stream}, hits: map[uint32][]string{}},
 		policy: policy, opening: opening, ends: make(chan *Ended, 1), done: make(chan struct{}),
+		closing: make(chan struct{}), expiry: time.NewTimer(math.MaxInt64),
 	}
 	s.stopped, s.stop = context.WithCancel(context.Background())
 	return s
@@ -90,10 +96,73 @@ func (s *Session) end(cause *Ended) {
 	}
 }
 
+// Closing is closed when the session stops taking work.
+func (s *Session) Closing() <-chan struct{} { return s.closing }
+
+func (s *Session) isClosing() bool {
+	select {
+	case <-s.closing:
+		return true
+	default:
+		return false
+	}
+}
+
+// Usage is what the session has cost the host so far.
+func (s *Session) Usage() *glassboxv1.ResourceUse {
+	use, _ := s.vm.Usage()
+	return use
+}
+
+// Receipt waits for a signed checkpoint over the record so far.
+func (s *Session) Receipt(ctx context.Context) (ledger.Receipt, error) {
+	if s.admit() != nil {
+		<-s.done
+		return s.receipt, s.err
+	}
+	defer s.work.Done()
+	return s.record.Receipt(ctx)
+}
+
+// Extend moves the session's end to remaining from now.
+func (s *Session) Extend(ctx context.Context, remaining time.Duration) error {
+	err := s.note(ctx, true, event.Observation{Kind: event.SessionExtend, Outcome: event.Success, Detail: &glassboxv1.Detail{
+		Body: &glassboxv1.Detail_SessionExtend{SessionExtend: &glassboxv1.SessionExtend{Remaining: durationpb.New(remaining)}},
+	}})
+	if err == nil {
+		s.expiry.Reset(remaining)
+	}
+	return err
+}
+
+// NoteOutputLimit records that a command's output is no longer being stored.
+func (s *Session) NoteOutputLimit(ctx context.Context, command uint32) error {
+	return s.note(ctx, false, limitHit(event.LimitOutput, command))
+}
+
+// note records what the caller in ctx did, unless the session is closing.
+func (s *Session) note(ctx context.Context, durably bool, observations ...event.Observation) error {
+	if err := s.admit(); err != nil {
+		return err
+	}
+	defer s.work.Done()
+	for _, seen := range observations {
+		seen.Detail.Caller = caller.Of(ctx)
+	}
+	err := s.record.append(event.SourceAPI, observations...)
+	if err == nil && durably {
+		err = s.record.Sync()
+	}
+	if err != nil {
+		return ledgerFailure(err)
+	}
+	return nil
+}
+
 // admit counts in a piece of work, which must end with s.work.Done.
 func (s *Session) admit() error {
 	s.admitting.Lock()
-	closing := s.closing
+	closing := s.isClosing()
 	if !closing {
 		s.work.Add(1)
 	}
@@ -110,118 +179,4 @@ func (s *Session) lose(err error) *Ended {
 	s.end(guestFailure(err))
 	<-s.stopped.Done()
 	return s.cause
-}
-
-// own is the session's owner goroutine.
-func (s *Session) own(ctx context.Context) {
-	defer close(s.done)
-	cause := s.awaitEnd()
-	s.admitting.Lock()
-	s.closing = true
-	s.admitting.Unlock()
-
-	cause = s.explain(cause)
-	_ = s.record.append(event.SourceAPI, transition("closing", cause.Reason))
-	if s.sensor != nil && !failed(cause.Reason) {
-		if err := s.drain(ctx); err != nil {
-			cause = s.explain(guestFailure(err))
-		}
-	}
-	s.summary = &glassboxv1.SessionClose{Reason: cause.Reason, Message: text(cause.Message), Cleanup: cleanup(s.stopVM())}
-	s.cause = cause
-	s.stop()
-	s.work.Wait()
-	s.account()
-	err := s.record.append(event.SourceAPI, closing(s.summary))
-	s.receipt, s.err = s.record.Close(ctx)
-	if s.err == nil {
-		s.err = err
-	}
-}
-
-func (s *Session) awaitEnd() *Ended {
-	var expired <-chan time.Time
-	if lifetime := s.opening.GetLimits().GetLifetime(); lifetime != nil {
-		expired = time.After(lifetime.AsDuration())
-	}
-	select {
-	case cause := <-s.ends:
-		return cause
-	case <-s.record.Failed():
-		return ledgerFailure(s.record.Err())
-	case <-expired:
-		_ = s.record.append(event.SourceAPI, limitHit(event.LimitLifetime, 0))
-		return &Ended{Reason: ReasonExpired}
-	}
-}
-
-// explain looks behind a broken channel, which is how a VM's end first shows.
-func (s *Session) explain(cause *Ended) *Ended {
-	if err := s.record.Err(); err != nil {
-		return ledgerFailure(err)
-	}
-	if cause.Reason == ReasonGuestUnreachable && s.vm != nil {
-		select {
-		case <-s.vm.Done():
-			return vmFailure(s.vm.Ending())
-		case <-time.After(time.Second):
-		}
-	}
-	return cause
-}
-
-// drain kills the workload and takes the sensor's last records.
-func (s *Session) drain(ctx context.Context) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, patience, errors.New("the guest did not hand over its last records"))
-	defer cancel()
-	if err := s.guest.End(ctx); err != nil {
-		return err
-	}
-	return s.sensor.Flush(ctx)
-}
-
-func (s *Session) stopVM() error {
-	if s.vm == nil {
-		return nil
-	}
-	err := s.vm.Close()
-	if s.guest != nil {
-		s.guest.Close()
-	}
-	s.collectors.Wait()
-	return err
-}
-
-// account completes the summary, and declares what the record may lack.
-func (s *Session) account() {
-	coverage := &glassboxv1.Coverage{}
-	sources := []string{event.SourceAPI}
-	if s.vm != nil {
-		s.summary.Usage, _ = s.vm.Usage()
-		sources = append(sources, event.SourceHypervisor)
-	}
-	if s.sensor != nil {
-		coverage = s.sensor.Coverage()
-		sources = append(sources, event.SourceGuestKernel)
-	}
-	coverage.Sensors, s.summary.Coverage = sources, coverage
-
-	reason, message := s.summary.GetReason(), s.summary.GetMessage()
-	if reason == ReasonGuestGarbage {
-		_ = s.record.append(event.SourceAPI, event.Observation{Kind: event.Finding, Outcome: event.Failure, Detail: &glassboxv1.Detail{
-			Body: &glassboxv1.Detail_Finding{Finding: &glassboxv1.Finding{Reason: reason, Message: message}},
-		}})
-	}
-	if s.sensor != nil && (failed(reason) || !coverage.GetDrained()) {
-		coverage.Drained = false
-		_ = s.record.append(event.SourceAPI, event.Observation{Kind: event.Gap, Outcome: event.Failure, Detail: &glassboxv1.Detail{
-			Body: &glassboxv1.Detail_Gap{Gap: &glassboxv1.Gap{Reason: reason, Message: "the VM stopped before the guest had handed over its last records"}},
-		}})
-	}
-}
-
-func (s *Session) isClosing() bool {
-	s.admitting.Lock()
-	defer s.admitting.Unlock()
-	return s.closing
 }

@@ -6,9 +6,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/glassbox/glassbox/collectors/guestkernel"
 	"github.com/glassbox/glassbox/collectors/hypervisor"
@@ -26,6 +28,7 @@ type Spec struct {
 	Caller *glassboxv1.Caller
 	Limits *glassboxv1.Limits
 	Policy *glassboxv1.Policy
+	Labels map[string]string
 }
 
 // startTimeout is long, for an emulated guest on a crowded host.
@@ -52,11 +55,12 @@ func (h *Host) Start(ctx context.Context, records *ledger.Ledger, spec Spec) (*S
 	}
 	s := newSession(stream, spec.Policy, &glassboxv1.SessionOpen{
 		Caller: spec.Caller, Template: snapshot.Identity, Limits: limits,
-		Policy: spelledOut(spec.Policy), GlassboxVersion: h.config.Version,
+		Policy: spelledOut(spec.Policy), GlassboxVersion: h.config.Version, Labels: spec.Labels,
 	})
+	s.scratch = scratch
 	starting, cancel := context.WithTimeoutCause(ctx, startTimeout, fmt.Errorf("the VM did not start within %v", startTimeout))
 	defer cancel()
-	cause := s.start(starting, snapshot, scratch)
+	cause := s.start(starting, snapshot)
 	if cause != nil && ctx.Err() != nil {
 		cause = &Ended{Reason: ReasonInterrupted}
 	}
@@ -71,9 +75,9 @@ func (h *Host) Start(ctx context.Context, records *ledger.Ledger, spec Spec) (*S
 	return s, nil
 }
 
-func (s *Session) start(ctx context.Context, snapshot *template.Snapshot, scratch string) *Ended {
+func (s *Session) start(ctx context.Context, snapshot *template.Snapshot) *Ended {
 	// The clone waits for orders, so the first event can name its real jail.
-	vm, cloneErr := snapshot.Clone(ctx, s.ID().String(), scratch)
+	vm, cloneErr := snapshot.Clone(ctx, s.ID().String(), s.scratch)
 	if cloneErr == nil {
 		s.vm, s.opening.Runtime = vm, vm.Runtime()
 	}
@@ -84,11 +88,24 @@ func (s *Session) start(ctx context.Context, snapshot *template.Snapshot, scratc
 	if cloneErr != nil {
 		return &Ended{ReasonHostFailure, "the VM did not start: " + cloneErr.Error()}
 	}
+	var sensor atomic.Pointer[guestkernel.Collector]
 	s.collectors.Go(func() {
-		hypervisor.Watch(vm, func(seen event.Observation) { _ = s.record.append(event.SourceHypervisor, seen) })
+		hypervisor.Watch(vm, func(seen event.Observation) {
+			_ = s.record.append(event.SourceHypervisor, seen)
+			if listening := sensor.Load(); listening != nil {
+				listening.Excuse(seen.Detail.GetLimit().GetThrottled().AsDuration())
+			}
+		})
 	})
 	if err := s.greetGuest(ctx); err != nil {
 		return guestFailure(err)
+	}
+	sensor.Store(s.sensor)
+	if s.guestCPU() != 0 {
+		s.collectors.Go(s.watchGuestCPU)
+	}
+	if lifetime := s.opening.GetLimits().GetLifetime(); lifetime != nil {
+		s.expiry.Reset(lifetime.AsDuration())
 	}
 	s.collectors.Go(func() { s.end(guestFailure(s.sensor.Run(context.WithoutCancel(ctx)))) })
 	if _, err := vm.LimitCPU(vmmCPU(s.opening.GetLimits().GetCpuMillis())); err != nil {
@@ -103,7 +120,9 @@ func (s *Session) greetGuest(ctx context.Context) (err error) {
 		return err
 	}
 	var both errgroup.Group
-	both.Go(func() error { return s.guest.Begin(ctx, s.opening.GetLimits()) })
+	limits := proto.CloneOf(s.opening.GetLimits())
+	limits.CpuMillis = s.guestCPU()
+	both.Go(func() error { return s.guest.Begin(ctx, limits) })
 	both.Go(func() (err error) {
 		s.sensor, err = guestkernel.Connect(ctx, s.vm.Channel(guestwire.Events), s.policy, s.sink)
 		return err
@@ -112,13 +131,4 @@ func (s *Session) greetGuest(ctx context.Context) (err error) {
 		s.sensor = nil // it will never run
 	}
 	return err
-}
-
-// vmmCPU is the cap on the VMM. Whole cores are already capped by the count of
-// vCPUs, so there the VMM gets a quarter core on top, for its devices.
-func vmmCPU(millis uint32) uint32 {
-	if millis%1000 == 0 {
-		return millis + 250
-	}
-	return millis
 }

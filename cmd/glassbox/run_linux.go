@@ -10,7 +10,6 @@ import (
 	"os/user"
 	"path/filepath"
 	"strconv"
-	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -39,12 +38,7 @@ func newRunCommand() *cobra.Command {
 		Long: `Run starts a fresh microVM, runs the command in it as root, and seals the record.
 Standard input, output and error pass through as bytes. The VM has no network.
 
-The exit code is the command's, except:
-  124    it reached --timeout
-  125    Glassbox itself failed
-  126    the command could not be run
-  127    the command was not found
-  128+n  signal n ended the command, or this program (130 for Ctrl-C)`,
+` + exitCodesHelp,
 		Example: `  glassbox run -- python3 -c 'print(6*7)'
   glassbox run --copy ./job:/job --bundle job.zip -- python3 /job/analyse.py
   glassbox run --timeout 30s --memory 256M -- sh < script.sh`,
@@ -195,7 +189,7 @@ func (j job) perform(ctx context.Context, cmd *cobra.Command, session *hostagent
 	// Nothing can wake a read of standard input, so this ends with the program.
 	go func() {
 		_, _ = io.Copy(execution, cmd.InOrStdin())
-		_ = execution.CloseInput()
+		execution.CloseInput()
 	}()
 	select {
 	case <-execution.Done():
@@ -203,15 +197,4 @@ func (j job) perform(ctx context.Context, cmd *cobra.Command, session *hostagent
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-}
-
-func describeRuntime(runtime *glassboxv1.Runtime) string {
-	description := runtime.GetDriver() + " with KVM"
-	if runtime.GetIsolation() != "kvm" {
-		description = runtime.GetDriver() + ", emulated (not a security boundary)"
-	}
-	if missing := runtime.GetJailMissing(); len(missing) > 0 {
-		description += "; its jail lacks " + strings.Join(missing, ", ")
-	}
-	return description
 }

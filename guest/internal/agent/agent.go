@@ -94,7 +94,10 @@ func (a *agent) handle(conn *guestwire.Conn) error {
 	case *guestv1.WorkRequest_Steer:
 		return conn.Send(status(a.steer(request.Steer)))
 	case *guestv1.WorkRequest_Upload:
-		return conn.Send(status(upload(conn)))
+		return conn.Send(status(bounds(request.Upload.GetWithin()).upload(conn)))
+	case *guestv1.WorkRequest_File:
+		err := bounds(request.File.GetWithin()).serve(conn, request.File)
+		return conn.Send(&guestv1.FilePart{Part: &guestv1.FilePart_Status{Status: status(err)}})
 	default:
 		return conn.Send(status(syscall.ENOSYS))
 	}
@@ -106,5 +109,5 @@ func status(err error) *guestv1.Status {
 	}
 	errno := syscall.EINVAL
 	errors.As(err, &errno)
-	return &guestv1.Status{Errno: uint32(errno), Message: []byte(err.Error())}
+	return &guestv1.Status{Errno: uint32(errno), Message: []byte(err.Error()), Outside: errors.Is(err, errOutside)}
 }

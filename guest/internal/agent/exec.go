@@ -62,7 +62,7 @@ func (a *agent) start(cgroupName string, request *guestv1.Exec) (*command, error
 		return nil, err
 	}
 	defer home.Close()
-	streams, err := openPipes(l.account)
+	streams, err := openStdio(l.account, request.GetTerminal())
 	if err != nil {
 		return nil, err
 	}
@@ -73,7 +73,7 @@ func (a *agent) start(cgroupName string, request *guestv1.Exec) (*command, error
 			Cloneflags:  syscall.CLONE_NEWCGROUP,
 			UseCgroupFD: true, CgroupFD: int(home.Fd()),
 			Credential: &l.account.credential,
-			Setsid:     true,
+			Setsid:     true, Setctty: streams.terminal,
 		},
 	})
 	if err != nil {
@@ -93,6 +93,10 @@ func (a *agent) steer(request *guestv1.Steer) error {
 	}
 	c, _ := found.(*command)
 	switch action := request.GetAction().(type) {
+	case *guestv1.Steer_Signal:
+		return syscall.Kill(c.pid, syscall.Signal(action.Signal))
+	case *guestv1.Steer_Resize:
+		return resize(c.outputs[0].File, action.Resize)
 	case *guestv1.Steer_CloseOutput:
 		for _, output := range c.outputs {
 			if output.fd == action.CloseOutput {

@@ -33,6 +33,9 @@ func prepare(request *guestv1.Exec) (*launch, error) {
 		"PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
 		"HOME": account.home, "USER": account.name, "LOGNAME": account.name, "LANG": "C.UTF-8",
 	}
+	if request.GetTerminal() != nil {
+		variables["TERM"] = "xterm-256color"
+	}
 	for _, variable := range request.GetEnvironment() {
 		name, value, _ := strings.Cut(string(variable), "=")
 		variables[name] = value

@@ -10,16 +10,27 @@ import (
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/glassbox/glassbox/internal/guestwire"
 )
 
-// open opens a path for the host. It stays on the session's own file system:
-// through /proc, a workload's symbolic link could reach the agent's own files.
-func open(path string, flags int) (*os.File, error) {
+// bounds are the folders that a request may touch. They are checked against
+// what was really opened, so no link or race leads around them.
+type bounds []string
+
+var (
+	errOutside = errors.New("outside the allowed paths")
+	errOffDisk = fmt.Errorf("/proc, /sys and /dev are not on the session's disk: %w", unix.EPERM)
+)
+
+// openOnDisk stays on the session's own file system: through /proc, a
+// workload's symbolic link could reach the agent's own files.
+func openOnDisk(path string, flags int) (*os.File, error) {
 	fd, err := unix.Openat2(unix.AT_FDCWD, path, &unix.OpenHow{
 		Flags: uint64(flags | unix.O_CLOEXEC), Resolve: unix.RESOLVE_NO_XDEV | unix.RESOLVE_NO_MAGICLINKS,
 	})
 	if errors.Is(err, unix.EXDEV) {
-		return nil, fmt.Errorf("/proc, /sys and /dev are not on the session's disk: %w", unix.EPERM)
+		return nil, errOffDisk
 	}
 	if err != nil {
 		return nil, err
@@ -29,23 +40,76 @@ func open(path string, flags int) (*os.File, error) {
 
 func procPath(file *os.File) string { return fmt.Sprintf("/proc/self/fd/%d", file.Fd()) }
 
-// makeFolder opens a folder, making it and its parents if need be.
-func makeFolder(path string) (*os.Root, error) {
-	folder, err := open(path, unix.O_PATH|unix.O_DIRECTORY)
-	if errors.Is(err, fs.ErrNotExist) && path != filepath.Dir(path) {
-		parent, err := makeFolder(filepath.Dir(path))
-		if err != nil {
-			return nil, err
+// reach opens path without reading it, if path joined with rest is in bounds.
+func (b bounds) reach(path, rest string, flags int) (*os.File, error) {
+	file, err := openOnDisk(path, unix.O_PATH|flags)
+	if err != nil {
+		if !guestwire.Within(b, filepath.Join(path, rest)) {
+			return nil, errOutside // and no hint of whether it exists
 		}
-		defer parent.Close()
-		if err := parent.Mkdir(filepath.Base(path), 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
-			return nil, err
-		}
-		return parent.OpenRoot(filepath.Base(path))
+		return nil, err
 	}
+	if len(b) == 0 {
+		return file, nil
+	}
+	resolved, err := os.Readlink(procPath(file))
+	if resolved = filepath.Join(resolved, rest); err == nil && !guestwire.Within(b, resolved) {
+		err = fmt.Errorf("%s is %w", resolved, errOutside)
+	}
+	if err != nil {
+		file.Close()
+		return nil, err
+	}
+	return file, nil
+}
+
+// parent opens the folder that holds path, which itself need not exist.
+func (b bounds) parent(path string) (*os.Root, error) {
+	if path == "/" {
+		return nil, unix.EBUSY
+	}
+	folder, err := b.reach(filepath.Dir(path), filepath.Base(path), unix.O_DIRECTORY)
 	if err != nil {
 		return nil, err
 	}
 	defer folder.Close()
 	return os.OpenRoot(procPath(folder))
+}
+
+// makeParent is parent, making the folders that are missing.
+func (b bounds) makeParent(path string) (*os.Root, error) {
+	parent, err := b.parent(path)
+	if !errors.Is(err, fs.ErrNotExist) {
+		return parent, err
+	}
+	for existing, rest := filepath.Dir(path), filepath.Base(path); ; {
+		existing, rest = filepath.Dir(existing), filepath.Join(filepath.Base(existing), rest)
+		folder, err := b.reach(existing, rest, unix.O_DIRECTORY)
+		if errors.Is(err, fs.ErrNotExist) && existing != "/" {
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		root, err := os.OpenRoot(procPath(folder))
+		folder.Close()
+		if err != nil {
+			return nil, err
+		}
+		if err := errors.Join(root.MkdirAll(filepath.Dir(rest), 0o755), root.Close()); err != nil {
+			return nil, err
+		}
+		return b.parent(path)
+	}
+}
+
+// about words an error for the path that the caller gave.
+func about(path []byte, err error) error {
+	if err == nil {
+		return nil
+	}
+	if cause := (*fs.PathError)(nil); errors.As(err, &cause) {
+		err = cause.Err
+	}
+	return fmt.Errorf("%s: %w", path, err)
 }

@@ -17,9 +17,10 @@ import (
 
 // stdio is both ends of a command's standard streams.
 type stdio struct {
-	child   []*os.File
-	input   *os.File
-	outputs []output
+	child    []*os.File
+	input    *os.File
+	outputs  []output
+	terminal bool
 }
 
 // output is the reading end of the command's descriptor fd.
@@ -28,7 +29,10 @@ type output struct {
 	fd uint32
 }
 
-func openPipes(owner account) (*stdio, error) {
+func openStdio(owner account, terminal *guestv1.WindowSize) (*stdio, error) {
+	if terminal != nil {
+		return openTerminal(owner, terminal)
+	}
 	s := &stdio{}
 	for fd := range uint32(3) {
 		reader, writer, err := os.Pipe()
@@ -73,15 +77,20 @@ func (s *stdio) abandon() {
 // feed copies the host's input until the stream ends. Once the command stops
 // reading, the rest is dropped, so that the host is never left blocked.
 func (s *stdio) feed(conn *guestwire.Conn) {
-	defer s.input.Close()
+	if !s.terminal {
+		defer s.input.Close()
+	}
 	for {
 		var input guestv1.ExecInput
 		if conn.Receive(&input) != nil {
 			return
 		}
 		_, _ = s.input.Write(input.GetData())
-		if input.GetEnd() {
+		if input.GetEnd() && !s.terminal {
 			return
+		} else if input.GetEnd() {
+			const controlD = 4
+			_, _ = s.input.Write([]byte{controlD})
 		}
 	}
 }
@@ -89,7 +98,7 @@ func (s *stdio) feed(conn *guestwire.Conn) {
 // finish is for when the command has exited. Its background processes may
 // hold the streams open, and must not hold up the result.
 func (s *stdio) finish() {
-	s.input.Close()
+	_ = s.input.SetWriteDeadline(time.Unix(1, 0))
 	for _, output := range s.outputs {
 		_ = output.SetReadDeadline(time.Unix(1, 0))
 	}
@@ -108,7 +117,7 @@ func (o output) forward(conn *guestwire.Conn) {
 		return
 	}
 	_ = o.SetReadDeadline(time.Time{})
-	_, _ = io.CopyBuffer(sink, io.LimitReader(o, o.unread()), chunk[:])
+	_, _ = io.CopyBuffer(sink, io.LimitReader(buffered{o.File}, largestPipe), chunk[:])
 	go func() {
 		// A server started in the background would die of SIGPIPE without a reader.
 		_, _ = io.Copy(io.Discard, struct{ io.Reader }{o})
@@ -116,12 +125,29 @@ func (o output) forward(conn *guestwire.Conn) {
 	}()
 }
 
-func (o output) unread() int64 {
-	var count int
-	if raw, err := o.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) { count, _ = unix.IoctlGetInt(int(fd), unix.TIOCINQ) })
+// largestPipe is the most that can be unread when a command exits.
+const largestPipe = 1 << 20
+
+// buffered reads what is already there, and then ends.
+type buffered struct{ file *os.File }
+
+func (b buffered) Read(into []byte) (count int, err error) {
+	if control(b.file, func(fd int) error { count, err = unix.Read(fd, into); return err }) != nil || count == 0 {
+		return 0, io.EOF
 	}
-	return int64(count)
+	return count, nil
+}
+
+// control lends out a descriptor. File.Fd would make it blocking.
+func control(file *os.File, use func(fd int) error) error {
+	raw, err := file.SyscallConn()
+	if err != nil {
+		return err
+	}
+	if closed := raw.Control(func(fd uintptr) { err = use(int(fd)) }); closed != nil {
+		return closed
+	}
+	return err
 }
 
 type sender struct {

@@ -5,7 +5,6 @@ package agent
 import (
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -19,28 +18,29 @@ import (
 
 // upload makes each entry that the host sends. A file that does not arrive
 // whole leaves what was there before.
-func upload(conn *guestwire.Conn) error {
+func (b bounds) upload(conn *guestwire.Conn) error {
 	parts := &partReader{conn: conn}
 	for {
 		entry, err := parts.nextEntry()
 		if entry == nil {
 			return err
 		}
-		if err := place(entry, parts); err != nil {
-			if cause := (*fs.PathError)(nil); errors.As(err, &cause) {
-				err = cause.Err
-			}
-			return fmt.Errorf("%s: %w", entry.GetPath(), err)
+		if err := b.place(entry, parts); err != nil {
+			return about(entry.GetPath(), err)
 		}
 	}
 }
 
-func place(entry *guestv1.FileEntry, parts *partReader) error {
+func (b bounds) place(entry *guestv1.FileEntry, parts *partReader) error {
 	path, kind := string(entry.GetPath()), entry.GetMode()&unix.S_IFMT
 	if kind == unix.S_IFDIR && isDirectory(path) {
-		return nil
+		folder, err := b.reach(path, "", 0)
+		if err != nil {
+			return err
+		}
+		return folder.Close()
 	}
-	parent, err := makeFolder(filepath.Dir(path))
+	parent, err := b.makeParent(path)
 	if err != nil {
 		return err
 	}

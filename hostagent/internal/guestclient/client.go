@@ -31,6 +31,8 @@ type Refusal struct {
 	Errno syscall.Errno
 	// Message is the guest's, and so hostile.
 	Message string
+	// Outside means that the path left the folders that the request allowed.
+	Outside bool
 }
 
 func (r *Refusal) Error() string { return r.Message }
@@ -42,7 +44,7 @@ func refusal(status *guestv1.Status) error {
 		return nil
 	}
 	message := status.GetMessage()
-	return &Refusal{syscall.Errno(status.GetErrno()), string(message[:min(len(message), maxMessage)])}
+	return &Refusal{syscall.Errno(status.GetErrno()), string(message[:min(len(message), maxMessage)]), status.GetOutside()}
 }
 
 // Client talks to one guest.
@@ -77,13 +79,15 @@ func (c *Client) Ping(ctx context.Context) error {
 	return c.ask(ctx, &guestv1.ControlRequest{Request: &guestv1.ControlRequest_Ping{Ping: &guestv1.Nothing{}}})
 }
 
-// Begin gives a fresh clone its own clock, randomness and limits.
+// Begin gives a fresh clone its own clock, randomness and limits. Leave the CPU
+// limit at zero where the host enforces it.
 func (c *Client) Begin(ctx context.Context, limits *glassboxv1.Limits) error {
 	entropy := make([]byte, 64)
 	rand.Read(entropy)
 	return c.ask(ctx, &guestv1.ControlRequest{Request: &guestv1.ControlRequest_Begin{Begin: &guestv1.Begin{
 		UnixNano: time.Now().UnixNano(), Entropy: entropy,
 		MemoryBytes: limits.GetMemoryBytes(), DiskBytes: limits.GetDiskBytes(), Processes: limits.GetProcesses(),
+		CpuMillis: limits.GetCpuMillis(),
 	}}})
 }
 
@@ -92,13 +96,23 @@ func (c *Client) End(ctx context.Context) error {
 	return c.ask(ctx, &guestv1.ControlRequest{Request: &guestv1.ControlRequest_End{End: &guestv1.Nothing{}}})
 }
 
+// Throttled is how long the guest's own CPU cap has held the workload back.
+func (c *Client) Throttled(ctx context.Context) (time.Duration, error) {
+	var reply guestv1.ControlReply
+	err := c.exchange(ctx, &guestv1.ControlRequest{Request: &guestv1.ControlRequest_Throttling{Throttling: &guestv1.Nothing{}}}, &reply)
+	return time.Duration(reply.GetThrottledMicros()) * time.Microsecond, err
+}
+
 func (c *Client) ask(ctx context.Context, request *guestv1.ControlRequest) error {
+	return c.exchange(ctx, request, &guestv1.ControlReply{})
+}
+
+func (c *Client) exchange(ctx context.Context, request *guestv1.ControlRequest, reply *guestv1.ControlReply) error {
 	c.controlling.Lock()
 	defer c.controlling.Unlock()
 	defer context.AfterFunc(ctx, c.control.interrupt)()
 	request.Version = guestwire.Version
-	var reply guestv1.ControlReply
-	if err := c.control.roundTrip(request, &reply); err != nil {
+	if err := c.control.roundTrip(request, reply); err != nil {
 		return err
 	}
 	if reply.GetError() != "" {
@@ -120,6 +134,32 @@ func newStream(raw net.Conn) *stream {
 
 // open starts a conversation that lasts until ctx ends or close is called.
 func (c *Client) open(ctx context.Context, request *guestv1.WorkRequest) (*stream, error) {
+	// The multiplexer's writes heed no deadline, so a guest that has stopped
+	// reading holds this goroutine until Close, and not the caller.
+	type opening struct {
+		stream *stream
+		err    error
+	}
+	opened := make(chan opening)
+	go func() {
+		s, err := c.begin(ctx, request)
+		select {
+		case opened <- opening{s, err}:
+		case <-ctx.Done():
+			if err == nil {
+				s.close()
+			}
+		}
+	}()
+	select {
+	case o := <-opened:
+		return o.stream, o.err
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+}
+
+func (c *Client) begin(ctx context.Context, request *guestv1.WorkRequest) (*stream, error) {
 	raw, err := c.work.Open()
 	if err != nil {
 		return nil, err
@@ -138,7 +178,7 @@ func (s *stream) interrupt() { _ = s.raw.SetDeadline(time.Unix(1, 0)) }
 func (s *stream) close() {
 	s.stop()
 	s.interrupt()
-	s.raw.Close()
+	go s.raw.Close() // a write too, as in open
 }
 
 func (s *stream) roundTrip(request, reply proto.Message) error {

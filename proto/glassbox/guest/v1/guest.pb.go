@@ -34,6 +34,7 @@ type ControlRequest struct {
 	//	*ControlRequest_Ping
 	//	*ControlRequest_Begin
 	//	*ControlRequest_End
+	//	*ControlRequest_Throttling
 	Request       isControlRequest_Request `protobuf_oneof:"request"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -110,6 +111,15 @@ func (x *ControlRequest) GetEnd() *Nothing {
 	return nil
 }
 
+func (x *ControlRequest) GetThrottling() *Nothing {
+	if x != nil {
+		if x, ok := x.Request.(*ControlRequest_Throttling); ok {
+			return x.Throttling
+		}
+	}
+	return nil
+}
+
 type isControlRequest_Request interface {
 	isControlRequest_Request()
 }
@@ -128,11 +138,18 @@ type ControlRequest_End struct {
 	End *Nothing `protobuf:"bytes,4,opt,name=end,proto3,oneof"`
 }
 
+type ControlRequest_Throttling struct {
+	// Asks for throttled_micros.
+	Throttling *Nothing `protobuf:"bytes,5,opt,name=throttling,proto3,oneof"`
+}
+
 func (*ControlRequest_Ping) isControlRequest_Request() {}
 
 func (*ControlRequest_Begin) isControlRequest_Request() {}
 
 func (*ControlRequest_End) isControlRequest_Request() {}
+
+func (*ControlRequest_Throttling) isControlRequest_Request() {}
 
 type Nothing struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -172,12 +189,14 @@ func (*Nothing) Descriptor() ([]byte, []int) {
 
 // Begin turns a clone of the template into a session of its own.
 type Begin struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	UnixNano      int64                  `protobuf:"varint,1,opt,name=unix_nano,json=unixNano,proto3" json:"unix_nano,omitempty"`
-	Entropy       []byte                 `protobuf:"bytes,2,opt,name=entropy,proto3" json:"entropy,omitempty"`
-	MemoryBytes   uint64                 `protobuf:"varint,3,opt,name=memory_bytes,json=memoryBytes,proto3" json:"memory_bytes,omitempty"`
-	DiskBytes     uint64                 `protobuf:"varint,4,opt,name=disk_bytes,json=diskBytes,proto3" json:"disk_bytes,omitempty"`
-	Processes     uint32                 `protobuf:"varint,5,opt,name=processes,proto3" json:"processes,omitempty"`
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	UnixNano    int64                  `protobuf:"varint,1,opt,name=unix_nano,json=unixNano,proto3" json:"unix_nano,omitempty"`
+	Entropy     []byte                 `protobuf:"bytes,2,opt,name=entropy,proto3" json:"entropy,omitempty"`
+	MemoryBytes uint64                 `protobuf:"varint,3,opt,name=memory_bytes,json=memoryBytes,proto3" json:"memory_bytes,omitempty"`
+	DiskBytes   uint64                 `protobuf:"varint,4,opt,name=disk_bytes,json=diskBytes,proto3" json:"disk_bytes,omitempty"`
+	Processes   uint32                 `protobuf:"varint,5,opt,name=processes,proto3" json:"processes,omitempty"`
+	// Set only where the host cannot cap the VM itself.
+	CpuMillis     uint32 `protobuf:"varint,6,opt,name=cpu_millis,json=cpuMillis,proto3" json:"cpu_millis,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -247,11 +266,19 @@ func (x *Begin) GetProcesses() uint32 {
 	return 0
 }
 
+func (x *Begin) GetCpuMillis() uint32 {
+	if x != nil {
+		return x.CpuMillis
+	}
+	return 0
+}
+
 type ControlReply struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Error         string                 `protobuf:"bytes,1,opt,name=error,proto3" json:"error,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state           protoimpl.MessageState `protogen:"open.v1"`
+	Error           string                 `protobuf:"bytes,1,opt,name=error,proto3" json:"error,omitempty"`
+	ThrottledMicros uint64                 `protobuf:"varint,2,opt,name=throttled_micros,json=throttledMicros,proto3" json:"throttled_micros,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *ControlReply) Reset() {
@@ -291,6 +318,13 @@ func (x *ControlReply) GetError() string {
 	return ""
 }
 
+func (x *ControlReply) GetThrottledMicros() uint64 {
+	if x != nil {
+		return x.ThrottledMicros
+	}
+	return 0
+}
+
 // WorkRequest opens a stream of the work channel.
 type WorkRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -299,6 +333,7 @@ type WorkRequest struct {
 	//	*WorkRequest_Exec
 	//	*WorkRequest_Steer
 	//	*WorkRequest_Upload
+	//	*WorkRequest_File
 	Request       isWorkRequest_Request `protobuf_oneof:"request"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -368,6 +403,15 @@ func (x *WorkRequest) GetUpload() *Upload {
 	return nil
 }
 
+func (x *WorkRequest) GetFile() *FileRequest {
+	if x != nil {
+		if x, ok := x.Request.(*WorkRequest_File); ok {
+			return x.File
+		}
+	}
+	return nil
+}
+
 type isWorkRequest_Request interface {
 	isWorkRequest_Request()
 }
@@ -388,17 +432,26 @@ type WorkRequest_Upload struct {
 	Upload *Upload `protobuf:"bytes,3,opt,name=upload,proto3,oneof"`
 }
 
+type WorkRequest_File struct {
+	// Answered by FilePart messages, of which the last has a status.
+	File *FileRequest `protobuf:"bytes,4,opt,name=file,proto3,oneof"`
+}
+
 func (*WorkRequest_Exec) isWorkRequest_Request() {}
 
 func (*WorkRequest_Steer) isWorkRequest_Request() {}
 
 func (*WorkRequest_Upload) isWorkRequest_Request() {}
 
+func (*WorkRequest_File) isWorkRequest_Request() {}
+
 // Status ends a request. It reports success if errno is 0.
 type Status struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Errno         uint32                 `protobuf:"varint,1,opt,name=errno,proto3" json:"errno,omitempty"`
-	Message       []byte                 `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Errno   uint32                 `protobuf:"varint,1,opt,name=errno,proto3" json:"errno,omitempty"`
+	Message []byte                 `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	// The path leads out of the folders that the request allowed.
+	Outside       bool `protobuf:"varint,3,opt,name=outside,proto3" json:"outside,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -447,13 +500,22 @@ func (x *Status) GetMessage() []byte {
 	return nil
 }
 
+func (x *Status) GetOutside() bool {
+	if x != nil {
+		return x.Outside
+	}
+	return false
+}
+
 type Exec struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Command       uint32                 `protobuf:"varint,1,opt,name=command,proto3" json:"command,omitempty"`
-	Argv          [][]byte               `protobuf:"bytes,2,rep,name=argv,proto3" json:"argv,omitempty"`
-	Environment   [][]byte               `protobuf:"bytes,3,rep,name=environment,proto3" json:"environment,omitempty"`
-	Directory     []byte                 `protobuf:"bytes,4,opt,name=directory,proto3" json:"directory,omitempty"`
-	User          string                 `protobuf:"bytes,5,opt,name=user,proto3" json:"user,omitempty"`
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Command     uint32                 `protobuf:"varint,1,opt,name=command,proto3" json:"command,omitempty"`
+	Argv        [][]byte               `protobuf:"bytes,2,rep,name=argv,proto3" json:"argv,omitempty"`
+	Environment [][]byte               `protobuf:"bytes,3,rep,name=environment,proto3" json:"environment,omitempty"`
+	Directory   []byte                 `protobuf:"bytes,4,opt,name=directory,proto3" json:"directory,omitempty"`
+	User        string                 `protobuf:"bytes,5,opt,name=user,proto3" json:"user,omitempty"`
+	// Set to run it on a pseudo-terminal.
+	Terminal      *WindowSize `protobuf:"bytes,6,opt,name=terminal,proto3" json:"terminal,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -523,6 +585,65 @@ func (x *Exec) GetUser() string {
 	return ""
 }
 
+func (x *Exec) GetTerminal() *WindowSize {
+	if x != nil {
+		return x.Terminal
+	}
+	return nil
+}
+
+type WindowSize struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Rows          uint32                 `protobuf:"varint,1,opt,name=rows,proto3" json:"rows,omitempty"`
+	Columns       uint32                 `protobuf:"varint,2,opt,name=columns,proto3" json:"columns,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WindowSize) Reset() {
+	*x = WindowSize{}
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WindowSize) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WindowSize) ProtoMessage() {}
+
+func (x *WindowSize) ProtoReflect() protoreflect.Message {
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WindowSize.ProtoReflect.Descriptor instead.
+func (*WindowSize) Descriptor() ([]byte, []int) {
+	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *WindowSize) GetRows() uint32 {
+	if x != nil {
+		return x.Rows
+	}
+	return 0
+}
+
+func (x *WindowSize) GetColumns() uint32 {
+	if x != nil {
+		return x.Columns
+	}
+	return 0
+}
+
 type ExecInput struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Data          []byte                 `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
@@ -533,7 +654,7 @@ type ExecInput struct {
 
 func (x *ExecInput) Reset() {
 	*x = ExecInput{}
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[7]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -545,7 +666,7 @@ func (x *ExecInput) String() string {
 func (*ExecInput) ProtoMessage() {}
 
 func (x *ExecInput) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[7]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -558,7 +679,7 @@ func (x *ExecInput) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecInput.ProtoReflect.Descriptor instead.
 func (*ExecInput) Descriptor() ([]byte, []int) {
-	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{7}
+	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ExecInput) GetData() []byte {
@@ -591,7 +712,7 @@ type ExecOutput struct {
 
 func (x *ExecOutput) Reset() {
 	*x = ExecOutput{}
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[8]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -603,7 +724,7 @@ func (x *ExecOutput) String() string {
 func (*ExecOutput) ProtoMessage() {}
 
 func (x *ExecOutput) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[8]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -616,7 +737,7 @@ func (x *ExecOutput) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecOutput.ProtoReflect.Descriptor instead.
 func (*ExecOutput) Descriptor() ([]byte, []int) {
-	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{8}
+	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ExecOutput) GetOutput() isExecOutput_Output {
@@ -714,6 +835,8 @@ type Steer struct {
 	//
 	//	*Steer_Kill
 	//	*Steer_CloseOutput
+	//	*Steer_Signal
+	//	*Steer_Resize
 	Action        isSteer_Action `protobuf_oneof:"action"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -721,7 +844,7 @@ type Steer struct {
 
 func (x *Steer) Reset() {
 	*x = Steer{}
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[9]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -733,7 +856,7 @@ func (x *Steer) String() string {
 func (*Steer) ProtoMessage() {}
 
 func (x *Steer) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[9]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -746,7 +869,7 @@ func (x *Steer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Steer.ProtoReflect.Descriptor instead.
 func (*Steer) Descriptor() ([]byte, []int) {
-	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{9}
+	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Steer) GetCommand() uint32 {
@@ -781,6 +904,24 @@ func (x *Steer) GetCloseOutput() uint32 {
 	return 0
 }
 
+func (x *Steer) GetSignal() int32 {
+	if x != nil {
+		if x, ok := x.Action.(*Steer_Signal); ok {
+			return x.Signal
+		}
+	}
+	return 0
+}
+
+func (x *Steer) GetResize() *WindowSize {
+	if x != nil {
+		if x, ok := x.Action.(*Steer_Resize); ok {
+			return x.Resize
+		}
+	}
+	return nil
+}
+
 type isSteer_Action interface {
 	isSteer_Action()
 }
@@ -795,19 +936,33 @@ type Steer_CloseOutput struct {
 	CloseOutput uint32 `protobuf:"varint,3,opt,name=close_output,json=closeOutput,proto3,oneof"`
 }
 
+type Steer_Signal struct {
+	Signal int32 `protobuf:"varint,4,opt,name=signal,proto3,oneof"`
+}
+
+type Steer_Resize struct {
+	Resize *WindowSize `protobuf:"bytes,5,opt,name=resize,proto3,oneof"`
+}
+
 func (*Steer_Kill) isSteer_Action() {}
 
 func (*Steer_CloseOutput) isSteer_Action() {}
 
+func (*Steer_Signal) isSteer_Action() {}
+
+func (*Steer_Resize) isSteer_Action() {}
+
 type Upload struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The folders that it must stay in, once links are resolved. Empty means all.
+	Within        []string `protobuf:"bytes,1,rep,name=within,proto3" json:"within,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Upload) Reset() {
 	*x = Upload{}
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[10]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -819,7 +974,7 @@ func (x *Upload) String() string {
 func (*Upload) ProtoMessage() {}
 
 func (x *Upload) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[10]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -832,7 +987,232 @@ func (x *Upload) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Upload.ProtoReflect.Descriptor instead.
 func (*Upload) Descriptor() ([]byte, []int) {
-	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{10}
+	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Upload) GetWithin() []string {
+	if x != nil {
+		return x.Within
+	}
+	return nil
+}
+
+type FileRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Path  []byte                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	// As for Upload.
+	Within []string `protobuf:"bytes,2,rep,name=within,proto3" json:"within,omitempty"`
+	// Types that are valid to be assigned to Operation:
+	//
+	//	*FileRequest_Download
+	//	*FileRequest_Stat
+	//	*FileRequest_List
+	//	*FileRequest_Mkdir
+	//	*FileRequest_Move
+	//	*FileRequest_Remove
+	Operation     isFileRequest_Operation `protobuf_oneof:"operation"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FileRequest) Reset() {
+	*x = FileRequest{}
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FileRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FileRequest) ProtoMessage() {}
+
+func (x *FileRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FileRequest.ProtoReflect.Descriptor instead.
+func (*FileRequest) Descriptor() ([]byte, []int) {
+	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *FileRequest) GetPath() []byte {
+	if x != nil {
+		return x.Path
+	}
+	return nil
+}
+
+func (x *FileRequest) GetWithin() []string {
+	if x != nil {
+		return x.Within
+	}
+	return nil
+}
+
+func (x *FileRequest) GetOperation() isFileRequest_Operation {
+	if x != nil {
+		return x.Operation
+	}
+	return nil
+}
+
+func (x *FileRequest) GetDownload() *Nothing {
+	if x != nil {
+		if x, ok := x.Operation.(*FileRequest_Download); ok {
+			return x.Download
+		}
+	}
+	return nil
+}
+
+func (x *FileRequest) GetStat() *Nothing {
+	if x != nil {
+		if x, ok := x.Operation.(*FileRequest_Stat); ok {
+			return x.Stat
+		}
+	}
+	return nil
+}
+
+func (x *FileRequest) GetList() *Page {
+	if x != nil {
+		if x, ok := x.Operation.(*FileRequest_List); ok {
+			return x.List
+		}
+	}
+	return nil
+}
+
+func (x *FileRequest) GetMkdir() *Nothing {
+	if x != nil {
+		if x, ok := x.Operation.(*FileRequest_Mkdir); ok {
+			return x.Mkdir
+		}
+	}
+	return nil
+}
+
+func (x *FileRequest) GetMove() []byte {
+	if x != nil {
+		if x, ok := x.Operation.(*FileRequest_Move); ok {
+			return x.Move
+		}
+	}
+	return nil
+}
+
+func (x *FileRequest) GetRemove() bool {
+	if x != nil {
+		if x, ok := x.Operation.(*FileRequest_Remove); ok {
+			return x.Remove
+		}
+	}
+	return false
+}
+
+type isFileRequest_Operation interface {
+	isFileRequest_Operation()
+}
+
+type FileRequest_Download struct {
+	Download *Nothing `protobuf:"bytes,3,opt,name=download,proto3,oneof"`
+}
+
+type FileRequest_Stat struct {
+	Stat *Nothing `protobuf:"bytes,4,opt,name=stat,proto3,oneof"`
+}
+
+type FileRequest_List struct {
+	List *Page `protobuf:"bytes,5,opt,name=list,proto3,oneof"`
+}
+
+type FileRequest_Mkdir struct {
+	Mkdir *Nothing `protobuf:"bytes,6,opt,name=mkdir,proto3,oneof"`
+}
+
+type FileRequest_Move struct {
+	// The new path.
+	Move []byte `protobuf:"bytes,7,opt,name=move,proto3,oneof"`
+}
+
+type FileRequest_Remove struct {
+	// Whether to remove what a folder holds.
+	Remove bool `protobuf:"varint,8,opt,name=remove,proto3,oneof"`
+}
+
+func (*FileRequest_Download) isFileRequest_Operation() {}
+
+func (*FileRequest_Stat) isFileRequest_Operation() {}
+
+func (*FileRequest_List) isFileRequest_Operation() {}
+
+func (*FileRequest_Mkdir) isFileRequest_Operation() {}
+
+func (*FileRequest_Move) isFileRequest_Operation() {}
+
+func (*FileRequest_Remove) isFileRequest_Operation() {}
+
+type Page struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A name.
+	After         []byte `protobuf:"bytes,1,opt,name=after,proto3" json:"after,omitempty"`
+	Size          uint32 `protobuf:"varint,2,opt,name=size,proto3" json:"size,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Page) Reset() {
+	*x = Page{}
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Page) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Page) ProtoMessage() {}
+
+func (x *Page) ProtoReflect() protoreflect.Message {
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Page.ProtoReflect.Descriptor instead.
+func (*Page) Descriptor() ([]byte, []int) {
+	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *Page) GetAfter() []byte {
+	if x != nil {
+		return x.After
+	}
+	return nil
+}
+
+func (x *Page) GetSize() uint32 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
 }
 
 // FilePart is a piece of a transfer: each entry, then its data; then end.
@@ -843,6 +1223,7 @@ type FilePart struct {
 	//	*FilePart_Entry
 	//	*FilePart_Data
 	//	*FilePart_End
+	//	*FilePart_Status
 	Part          isFilePart_Part `protobuf_oneof:"part"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -850,7 +1231,7 @@ type FilePart struct {
 
 func (x *FilePart) Reset() {
 	*x = FilePart{}
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[11]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -862,7 +1243,7 @@ func (x *FilePart) String() string {
 func (*FilePart) ProtoMessage() {}
 
 func (x *FilePart) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[11]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -875,7 +1256,7 @@ func (x *FilePart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FilePart.ProtoReflect.Descriptor instead.
 func (*FilePart) Descriptor() ([]byte, []int) {
-	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{11}
+	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *FilePart) GetPart() isFilePart_Part {
@@ -912,6 +1293,15 @@ func (x *FilePart) GetEnd() *Nothing {
 	return nil
 }
 
+func (x *FilePart) GetStatus() *Status {
+	if x != nil {
+		if x, ok := x.Part.(*FilePart_Status); ok {
+			return x.Status
+		}
+	}
+	return nil
+}
+
 type isFilePart_Part interface {
 	isFilePart_Part()
 }
@@ -925,7 +1315,13 @@ type FilePart_Data struct {
 }
 
 type FilePart_End struct {
+	// From the host.
 	End *Nothing `protobuf:"bytes,3,opt,name=end,proto3,oneof"`
+}
+
+type FilePart_Status struct {
+	// From the guest.
+	Status *Status `protobuf:"bytes,4,opt,name=status,proto3,oneof"`
 }
 
 func (*FilePart_Entry) isFilePart_Part() {}
@@ -934,6 +1330,8 @@ func (*FilePart_Data) isFilePart_Part() {}
 
 func (*FilePart_End) isFilePart_Part() {}
 
+func (*FilePart_Status) isFilePart_Part() {}
+
 type FileEntry struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Path  []byte                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
@@ -941,13 +1339,14 @@ type FileEntry struct {
 	Mode             uint32 `protobuf:"varint,2,opt,name=mode,proto3" json:"mode,omitempty"`
 	SymlinkTarget    []byte `protobuf:"bytes,3,opt,name=symlink_target,json=symlinkTarget,proto3" json:"symlink_target,omitempty"`
 	ModifiedUnixNano int64  `protobuf:"varint,4,opt,name=modified_unix_nano,json=modifiedUnixNano,proto3" json:"modified_unix_nano,omitempty"`
+	Size             uint64 `protobuf:"varint,5,opt,name=size,proto3" json:"size,omitempty"`
 	unknownFields    protoimpl.UnknownFields
 	sizeCache        protoimpl.SizeCache
 }
 
 func (x *FileEntry) Reset() {
 	*x = FileEntry{}
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[12]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -959,7 +1358,7 @@ func (x *FileEntry) String() string {
 func (*FileEntry) ProtoMessage() {}
 
 func (x *FileEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[12]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -972,7 +1371,7 @@ func (x *FileEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FileEntry.ProtoReflect.Descriptor instead.
 func (*FileEntry) Descriptor() ([]byte, []int) {
-	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{12}
+	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *FileEntry) GetPath() []byte {
@@ -1003,41 +1402,61 @@ func (x *FileEntry) GetModifiedUnixNano() int64 {
 	return 0
 }
 
+func (x *FileEntry) GetSize() uint64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
 var File_glassbox_guest_v1_guest_proto protoreflect.FileDescriptor
 
 const file_glassbox_guest_v1_guest_proto_rawDesc = "" +
 	"\n" +
-	"\x1dglassbox/guest/v1/guest.proto\x12\x11glassbox.guest.v1\"\xc9\x01\n" +
+	"\x1dglassbox/guest/v1/guest.proto\x12\x11glassbox.guest.v1\"\x87\x02\n" +
 	"\x0eControlRequest\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x120\n" +
 	"\x04ping\x18\x02 \x01(\v2\x1a.glassbox.guest.v1.NothingH\x00R\x04ping\x120\n" +
 	"\x05begin\x18\x03 \x01(\v2\x18.glassbox.guest.v1.BeginH\x00R\x05begin\x12.\n" +
-	"\x03end\x18\x04 \x01(\v2\x1a.glassbox.guest.v1.NothingH\x00R\x03endB\t\n" +
+	"\x03end\x18\x04 \x01(\v2\x1a.glassbox.guest.v1.NothingH\x00R\x03end\x12<\n" +
+	"\n" +
+	"throttling\x18\x05 \x01(\v2\x1a.glassbox.guest.v1.NothingH\x00R\n" +
+	"throttlingB\t\n" +
 	"\arequest\"\t\n" +
-	"\aNothing\"\x9e\x01\n" +
+	"\aNothing\"\xbd\x01\n" +
 	"\x05Begin\x12\x1b\n" +
 	"\tunix_nano\x18\x01 \x01(\x03R\bunixNano\x12\x18\n" +
 	"\aentropy\x18\x02 \x01(\fR\aentropy\x12!\n" +
 	"\fmemory_bytes\x18\x03 \x01(\x04R\vmemoryBytes\x12\x1d\n" +
 	"\n" +
 	"disk_bytes\x18\x04 \x01(\x04R\tdiskBytes\x12\x1c\n" +
-	"\tprocesses\x18\x05 \x01(\rR\tprocesses\"$\n" +
+	"\tprocesses\x18\x05 \x01(\rR\tprocesses\x12\x1d\n" +
+	"\n" +
+	"cpu_millis\x18\x06 \x01(\rR\tcpuMillis\"O\n" +
 	"\fControlReply\x12\x14\n" +
-	"\x05error\x18\x01 \x01(\tR\x05error\"\xae\x01\n" +
+	"\x05error\x18\x01 \x01(\tR\x05error\x12)\n" +
+	"\x10throttled_micros\x18\x02 \x01(\x04R\x0fthrottledMicros\"\xe4\x01\n" +
 	"\vWorkRequest\x12-\n" +
 	"\x04exec\x18\x01 \x01(\v2\x17.glassbox.guest.v1.ExecH\x00R\x04exec\x120\n" +
 	"\x05steer\x18\x02 \x01(\v2\x18.glassbox.guest.v1.SteerH\x00R\x05steer\x123\n" +
-	"\x06upload\x18\x03 \x01(\v2\x19.glassbox.guest.v1.UploadH\x00R\x06uploadB\t\n" +
-	"\arequest\"8\n" +
+	"\x06upload\x18\x03 \x01(\v2\x19.glassbox.guest.v1.UploadH\x00R\x06upload\x124\n" +
+	"\x04file\x18\x04 \x01(\v2\x1e.glassbox.guest.v1.FileRequestH\x00R\x04fileB\t\n" +
+	"\arequest\"R\n" +
 	"\x06Status\x12\x14\n" +
 	"\x05errno\x18\x01 \x01(\rR\x05errno\x12\x18\n" +
-	"\amessage\x18\x02 \x01(\fR\amessage\"\x88\x01\n" +
+	"\amessage\x18\x02 \x01(\fR\amessage\x12\x18\n" +
+	"\aoutside\x18\x03 \x01(\bR\aoutside\"\xc3\x01\n" +
 	"\x04Exec\x12\x18\n" +
 	"\acommand\x18\x01 \x01(\rR\acommand\x12\x12\n" +
 	"\x04argv\x18\x02 \x03(\fR\x04argv\x12 \n" +
 	"\venvironment\x18\x03 \x03(\fR\venvironment\x12\x1c\n" +
 	"\tdirectory\x18\x04 \x01(\fR\tdirectory\x12\x12\n" +
-	"\x04user\x18\x05 \x01(\tR\x04user\"1\n" +
+	"\x04user\x18\x05 \x01(\tR\x04user\x129\n" +
+	"\bterminal\x18\x06 \x01(\v2\x1d.glassbox.guest.v1.WindowSizeR\bterminal\":\n" +
+	"\n" +
+	"WindowSize\x12\x12\n" +
+	"\x04rows\x18\x01 \x01(\rR\x04rows\x12\x18\n" +
+	"\acolumns\x18\x02 \x01(\rR\acolumns\"1\n" +
 	"\tExecInput\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\x12\x10\n" +
 	"\x03end\x18\x02 \x01(\bR\x03end\"\xe3\x01\n" +
@@ -1050,23 +1469,41 @@ const file_glassbox_guest_v1_guest_proto_rawDesc = "" +
 	"\x06stderr\x18\x04 \x01(\fH\x00R\x06stderr\x12!\n" +
 	"\vwait_status\x18\x05 \x01(\rH\x00R\n" +
 	"waitStatusB\b\n" +
-	"\x06output\"\x82\x01\n" +
+	"\x06output\"\xd5\x01\n" +
 	"\x05Steer\x12\x18\n" +
 	"\acommand\x18\x01 \x01(\rR\acommand\x120\n" +
 	"\x04kill\x18\x02 \x01(\v2\x1a.glassbox.guest.v1.NothingH\x00R\x04kill\x12#\n" +
-	"\fclose_output\x18\x03 \x01(\rH\x00R\vcloseOutputB\b\n" +
-	"\x06action\"\b\n" +
-	"\x06Upload\"\x8e\x01\n" +
+	"\fclose_output\x18\x03 \x01(\rH\x00R\vcloseOutput\x12\x18\n" +
+	"\x06signal\x18\x04 \x01(\x05H\x00R\x06signal\x127\n" +
+	"\x06resize\x18\x05 \x01(\v2\x1d.glassbox.guest.v1.WindowSizeH\x00R\x06resizeB\b\n" +
+	"\x06action\" \n" +
+	"\x06Upload\x12\x16\n" +
+	"\x06within\x18\x01 \x03(\tR\x06within\"\xc5\x02\n" +
+	"\vFileRequest\x12\x12\n" +
+	"\x04path\x18\x01 \x01(\fR\x04path\x12\x16\n" +
+	"\x06within\x18\x02 \x03(\tR\x06within\x128\n" +
+	"\bdownload\x18\x03 \x01(\v2\x1a.glassbox.guest.v1.NothingH\x00R\bdownload\x120\n" +
+	"\x04stat\x18\x04 \x01(\v2\x1a.glassbox.guest.v1.NothingH\x00R\x04stat\x12-\n" +
+	"\x04list\x18\x05 \x01(\v2\x17.glassbox.guest.v1.PageH\x00R\x04list\x122\n" +
+	"\x05mkdir\x18\x06 \x01(\v2\x1a.glassbox.guest.v1.NothingH\x00R\x05mkdir\x12\x14\n" +
+	"\x04move\x18\a \x01(\fH\x00R\x04move\x12\x18\n" +
+	"\x06remove\x18\b \x01(\bH\x00R\x06removeB\v\n" +
+	"\toperation\"0\n" +
+	"\x04Page\x12\x14\n" +
+	"\x05after\x18\x01 \x01(\fR\x05after\x12\x12\n" +
+	"\x04size\x18\x02 \x01(\rR\x04size\"\xc3\x01\n" +
 	"\bFilePart\x124\n" +
 	"\x05entry\x18\x01 \x01(\v2\x1c.glassbox.guest.v1.FileEntryH\x00R\x05entry\x12\x14\n" +
 	"\x04data\x18\x02 \x01(\fH\x00R\x04data\x12.\n" +
-	"\x03end\x18\x03 \x01(\v2\x1a.glassbox.guest.v1.NothingH\x00R\x03endB\x06\n" +
-	"\x04part\"\x88\x01\n" +
+	"\x03end\x18\x03 \x01(\v2\x1a.glassbox.guest.v1.NothingH\x00R\x03end\x123\n" +
+	"\x06status\x18\x04 \x01(\v2\x19.glassbox.guest.v1.StatusH\x00R\x06statusB\x06\n" +
+	"\x04part\"\x9c\x01\n" +
 	"\tFileEntry\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12\x12\n" +
 	"\x04mode\x18\x02 \x01(\rR\x04mode\x12%\n" +
 	"\x0esymlink_target\x18\x03 \x01(\fR\rsymlinkTarget\x12,\n" +
-	"\x12modified_unix_nano\x18\x04 \x01(\x03R\x10modifiedUnixNanoBCZAgithub.com/glassbox/glassbox/proto/glassbox/guest/v1;guestv1b\x06proto3"
+	"\x12modified_unix_nano\x18\x04 \x01(\x03R\x10modifiedUnixNano\x12\x12\n" +
+	"\x04size\x18\x05 \x01(\x04R\x04sizeBCZAgithub.com/glassbox/glassbox/proto/glassbox/guest/v1;guestv1b\x06proto3"
 
 var (
 	file_glassbox_guest_v1_guest_proto_rawDescOnce sync.Once
@@ -1080,7 +1517,7 @@ func file_glassbox_guest_v1_guest_proto_rawDescGZIP() []byte {
 	return file_glassbox_guest_v1_guest_proto_rawDescData
 }
 
-var file_glassbox_guest_v1_guest_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_glassbox_guest_v1_guest_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_glassbox_guest_v1_guest_proto_goTypes = []any{
 	(*ControlRequest)(nil), // 0: glassbox.guest.v1.ControlRequest
 	(*Nothing)(nil),        // 1: glassbox.guest.v1.Nothing
@@ -1089,30 +1526,42 @@ var file_glassbox_guest_v1_guest_proto_goTypes = []any{
 	(*WorkRequest)(nil),    // 4: glassbox.guest.v1.WorkRequest
 	(*Status)(nil),         // 5: glassbox.guest.v1.Status
 	(*Exec)(nil),           // 6: glassbox.guest.v1.Exec
-	(*ExecInput)(nil),      // 7: glassbox.guest.v1.ExecInput
-	(*ExecOutput)(nil),     // 8: glassbox.guest.v1.ExecOutput
-	(*Steer)(nil),          // 9: glassbox.guest.v1.Steer
-	(*Upload)(nil),         // 10: glassbox.guest.v1.Upload
-	(*FilePart)(nil),       // 11: glassbox.guest.v1.FilePart
-	(*FileEntry)(nil),      // 12: glassbox.guest.v1.FileEntry
+	(*WindowSize)(nil),     // 7: glassbox.guest.v1.WindowSize
+	(*ExecInput)(nil),      // 8: glassbox.guest.v1.ExecInput
+	(*ExecOutput)(nil),     // 9: glassbox.guest.v1.ExecOutput
+	(*Steer)(nil),          // 10: glassbox.guest.v1.Steer
+	(*Upload)(nil),         // 11: glassbox.guest.v1.Upload
+	(*FileRequest)(nil),    // 12: glassbox.guest.v1.FileRequest
+	(*Page)(nil),           // 13: glassbox.guest.v1.Page
+	(*FilePart)(nil),       // 14: glassbox.guest.v1.FilePart
+	(*FileEntry)(nil),      // 15: glassbox.guest.v1.FileEntry
 }
 var file_glassbox_guest_v1_guest_proto_depIdxs = []int32{
 	1,  // 0: glassbox.guest.v1.ControlRequest.ping:type_name -> glassbox.guest.v1.Nothing
 	2,  // 1: glassbox.guest.v1.ControlRequest.begin:type_name -> glassbox.guest.v1.Begin
 	1,  // 2: glassbox.guest.v1.ControlRequest.end:type_name -> glassbox.guest.v1.Nothing
-	6,  // 3: glassbox.guest.v1.WorkRequest.exec:type_name -> glassbox.guest.v1.Exec
-	9,  // 4: glassbox.guest.v1.WorkRequest.steer:type_name -> glassbox.guest.v1.Steer
-	10, // 5: glassbox.guest.v1.WorkRequest.upload:type_name -> glassbox.guest.v1.Upload
-	1,  // 6: glassbox.guest.v1.ExecOutput.started:type_name -> glassbox.guest.v1.Nothing
-	5,  // 7: glassbox.guest.v1.ExecOutput.not_started:type_name -> glassbox.guest.v1.Status
-	1,  // 8: glassbox.guest.v1.Steer.kill:type_name -> glassbox.guest.v1.Nothing
-	12, // 9: glassbox.guest.v1.FilePart.entry:type_name -> glassbox.guest.v1.FileEntry
-	1,  // 10: glassbox.guest.v1.FilePart.end:type_name -> glassbox.guest.v1.Nothing
-	11, // [11:11] is the sub-list for method output_type
-	11, // [11:11] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	1,  // 3: glassbox.guest.v1.ControlRequest.throttling:type_name -> glassbox.guest.v1.Nothing
+	6,  // 4: glassbox.guest.v1.WorkRequest.exec:type_name -> glassbox.guest.v1.Exec
+	10, // 5: glassbox.guest.v1.WorkRequest.steer:type_name -> glassbox.guest.v1.Steer
+	11, // 6: glassbox.guest.v1.WorkRequest.upload:type_name -> glassbox.guest.v1.Upload
+	12, // 7: glassbox.guest.v1.WorkRequest.file:type_name -> glassbox.guest.v1.FileRequest
+	7,  // 8: glassbox.guest.v1.Exec.terminal:type_name -> glassbox.guest.v1.WindowSize
+	1,  // 9: glassbox.guest.v1.ExecOutput.started:type_name -> glassbox.guest.v1.Nothing
+	5,  // 10: glassbox.guest.v1.ExecOutput.not_started:type_name -> glassbox.guest.v1.Status
+	1,  // 11: glassbox.guest.v1.Steer.kill:type_name -> glassbox.guest.v1.Nothing
+	7,  // 12: glassbox.guest.v1.Steer.resize:type_name -> glassbox.guest.v1.WindowSize
+	1,  // 13: glassbox.guest.v1.FileRequest.download:type_name -> glassbox.guest.v1.Nothing
+	1,  // 14: glassbox.guest.v1.FileRequest.stat:type_name -> glassbox.guest.v1.Nothing
+	13, // 15: glassbox.guest.v1.FileRequest.list:type_name -> glassbox.guest.v1.Page
+	1,  // 16: glassbox.guest.v1.FileRequest.mkdir:type_name -> glassbox.guest.v1.Nothing
+	15, // 17: glassbox.guest.v1.FilePart.entry:type_name -> glassbox.guest.v1.FileEntry
+	1,  // 18: glassbox.guest.v1.FilePart.end:type_name -> glassbox.guest.v1.Nothing
+	5,  // 19: glassbox.guest.v1.FilePart.status:type_name -> glassbox.guest.v1.Status
+	20, // [20:20] is the sub-list for method output_type
+	20, // [20:20] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_glassbox_guest_v1_guest_proto_init() }
@@ -1124,27 +1573,40 @@ func file_glassbox_guest_v1_guest_proto_init() {
 		(*ControlRequest_Ping)(nil),
 		(*ControlRequest_Begin)(nil),
 		(*ControlRequest_End)(nil),
+		(*ControlRequest_Throttling)(nil),
 	}
 	file_glassbox_guest_v1_guest_proto_msgTypes[4].OneofWrappers = []any{
 		(*WorkRequest_Exec)(nil),
 		(*WorkRequest_Steer)(nil),
 		(*WorkRequest_Upload)(nil),
+		(*WorkRequest_File)(nil),
 	}
-	file_glassbox_guest_v1_guest_proto_msgTypes[8].OneofWrappers = []any{
+	file_glassbox_guest_v1_guest_proto_msgTypes[9].OneofWrappers = []any{
 		(*ExecOutput_Started)(nil),
 		(*ExecOutput_NotStarted)(nil),
 		(*ExecOutput_Stdout)(nil),
 		(*ExecOutput_Stderr)(nil),
 		(*ExecOutput_WaitStatus)(nil),
 	}
-	file_glassbox_guest_v1_guest_proto_msgTypes[9].OneofWrappers = []any{
+	file_glassbox_guest_v1_guest_proto_msgTypes[10].OneofWrappers = []any{
 		(*Steer_Kill)(nil),
 		(*Steer_CloseOutput)(nil),
+		(*Steer_Signal)(nil),
+		(*Steer_Resize)(nil),
 	}
-	file_glassbox_guest_v1_guest_proto_msgTypes[11].OneofWrappers = []any{
+	file_glassbox_guest_v1_guest_proto_msgTypes[12].OneofWrappers = []any{
+		(*FileRequest_Download)(nil),
+		(*FileRequest_Stat)(nil),
+		(*FileRequest_List)(nil),
+		(*FileRequest_Mkdir)(nil),
+		(*FileRequest_Move)(nil),
+		(*FileRequest_Remove)(nil),
+	}
+	file_glassbox_guest_v1_guest_proto_msgTypes[14].OneofWrappers = []any{
 		(*FilePart_Entry)(nil),
 		(*FilePart_Data)(nil),
 		(*FilePart_End)(nil),
+		(*FilePart_Status)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1152,7 +1614,7 @@ func file_glassbox_guest_v1_guest_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_glassbox_guest_v1_guest_proto_rawDesc), len(file_glassbox_guest_v1_guest_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   13,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

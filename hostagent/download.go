@@ -1,0 +1,138 @@
+//go:build linux
+
+package hostagent
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"syscall"
+	"time"
+
+	"github.com/glassbox/glassbox/hostagent/internal/guestclient"
+	"github.com/glassbox/glassbox/internal/event"
+	guestv1 "github.com/glassbox/glassbox/proto/glassbox/guest/v1"
+	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
+)
+
+// Download visits a file, or a folder and all below it. Each file is first
+// held on the host, so that none leaves before it is scanned and its digest
+// is on disk. Content is good only during the visit.
+func (s *Session) Download(ctx context.Context, name string, visit func(File) error) error {
+	ctx, release := s.bound(ctx)
+	defer release()
+	hold, err := os.CreateTemp(s.scratch, ".download")
+	if err != nil {
+		return err
+	}
+	defer hold.Close()
+	if err := os.Remove(hold.Name()); err != nil {
+		return err
+	}
+	rules := s.policy.GetFiles()
+	d := &download{
+		session: s, visit: visit, hold: hold, file: File{Path: name},
+		allowance: s.newBudget("files.max_download_bytes", rules.GetMaxDownloadBytes()),
+	}
+	request := &guestv1.FileRequest{Within: rules.GetExportable(), Operation: &guestv1.FileRequest_Download{Download: &guestv1.Nothing{}}}
+	err = s.askFiles(ctx, name, request, func(file File) error { return d.begin(ctx, file) }, d.take)
+	if err == nil {
+		err = d.release(ctx)
+	}
+	if err != nil {
+		return s.recordTransfer(ctx, event.FileDownload, &glassboxv1.Transfer{Path: []byte(d.file.Path), Content: d.scanned}, err)
+	}
+	return nil
+}
+
+type download struct {
+	session   *Session
+	visit     func(File) error
+	allowance *budget
+	hold      *os.File
+
+	// file is being received, if counted is set.
+	file    File
+	counted *tally
+	// scanned is the content that the scanner is judging, or has refused.
+	scanned *glassboxv1.Content
+}
+
+func (d *download) begin(ctx context.Context, file File) error {
+	if err := d.release(ctx); err != nil {
+		return err
+	}
+	d.file, d.counted = file, newTally()
+	if _, err := d.hold.Seek(0, io.SeekStart); err != nil {
+		return err
+	}
+	return errors.Join(d.allowance.countEntry(), d.hold.Truncate(0))
+}
+
+func (d *download) take(data []byte) error {
+	if d.counted == nil || !d.file.isRegular() {
+		return d.session.lose(fmt.Errorf("%w: data outside a file", guestclient.ErrGarbage))
+	}
+	_, err := io.MultiWriter(d.allowance, d.counted, d.hold).Write(data)
+	return err
+}
+
+// release lets the file that has been received leave.
+func (d *download) release(ctx context.Context) error {
+	if d.counted == nil {
+		return nil
+	}
+	file := d.file
+	transfer := &glassboxv1.Transfer{Path: []byte(file.Path), Mode: file.Mode, SymlinkTarget: []byte(file.SymlinkTarget)}
+	if file.isRegular() {
+		transfer.Content = d.counted.content()
+		file.Size, file.SHA256 = transfer.GetContent().GetSize(), transfer.GetContent().GetSha256()
+		d.scanned = transfer.GetContent()
+		if err := d.scan(ctx); err != nil {
+			return err
+		}
+		d.scanned, file.Content = nil, io.NewSectionReader(d.hold, 0, int64(file.Size))
+	}
+	if err := d.session.recordTransfer(ctx, event.FileDownload, transfer, nil); err != nil {
+		return err
+	}
+	return d.visit(file)
+}
+
+const scanTimeout = 5 * time.Minute
+
+// scan fails closed: a scanner that is missing, crashes or hangs passes nothing.
+func (d *download) scan(ctx context.Context) error {
+	command := d.session.policy.GetFiles().GetScanner()
+	if len(command) == 0 {
+		return nil
+	}
+	// Its own read-only descriptor: what it passes is what leaves.
+	content, err := os.Open(fmt.Sprintf("/proc/self/fd/%d", d.hold.Fd()))
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+	ctx, cancel := context.WithTimeout(ctx, scanTimeout)
+	defer cancel()
+	scanner := exec.CommandContext(ctx, command[0], command[1:]...)
+	// The name is the workload's, so it is kept off the command line.
+	scanner.Env = append(os.Environ(), "GLASSBOX_SESSION="+d.session.ID().String(), "GLASSBOX_PATH="+d.file.Path)
+	scanner.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	scanner.Cancel = func() error { return syscall.Kill(-scanner.Process.Pid, syscall.SIGKILL) }
+	var said []byte
+	scanner.Stdin, scanner.WaitDelay = content, time.Second
+	scanner.Stdout = writerFunc(func(data []byte) (int, error) {
+		const keep = 500
+		said = append(said, data[:min(len(data), keep-len(said))]...)
+		return len(data), nil
+	})
+	if err := scanner.Run(); err != nil {
+		return fmt.Errorf("%w: the scanner did not pass %s (%v) %s", ErrPolicy, d.file.Path, err, bytes.TrimSpace(said)) //nolint:errorlint // not the caller's context
+	}
+	return nil
+}

@@ -1,0 +1,77 @@
+//go:build linux
+
+package hostagent
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/glassbox/glassbox/internal/guestwire"
+	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
+)
+
+// NarrowPolicy returns the policy that holds under both upper and lower. A
+// lower level that asks for more than the upper allows is an ErrPolicy.
+func NarrowPolicy(upper, lower *glassboxv1.Policy) (*glassboxv1.Policy, error) {
+	if lower == nil {
+		return upper, nil
+	}
+	if err := CheckPolicy(lower); err != nil {
+		return nil, err
+	}
+	if lower.GetAllowNestedNamespaces() && !upper.GetAllowNestedNamespaces() {
+		return nil, fmt.Errorf("%w: allow_nested_namespaces is off at a higher level", ErrPolicy)
+	}
+	both := proto.CloneOf(lower)
+	if strength(upper.GetMinIsolation()) > strength(lower.GetMinIsolation()) {
+		both.MinIsolation = upper.GetMinIsolation()
+	}
+	if reads := upper.GetReads(); reads != nil {
+		proto.Merge(both, &glassboxv1.Policy{Reads: reads})
+	}
+	if upper.GetFiles() == nil {
+		return both, nil
+	}
+	var err error
+	both.Files, err = narrowFiles(upper.GetFiles(), lower.GetFiles())
+	return both, err
+}
+
+func narrowFiles(upper, lower *glassboxv1.FilePolicy) (_ *glassboxv1.FilePolicy, err error) {
+	widens := func(field string) {
+		err = fmt.Errorf("%w: files.%s goes beyond what a higher level allows", ErrPolicy, field)
+	}
+	paths := func(field string, upper, lower []string) []string {
+		if len(lower) == 0 {
+			return upper
+		}
+		if slices.ContainsFunc(lower, func(name string) bool { return !guestwire.Within(upper, path.Clean(name)) }) {
+			widens(field)
+		}
+		return lower
+	}
+	size := func(field string, upper, lower uint64) uint64 {
+		if upper != 0 && lower > upper {
+			widens(field)
+		}
+		return cmp.Or(lower, upper)
+	}
+	both := &glassboxv1.FilePolicy{
+		Writable:         paths("writable", upper.GetWritable(), lower.GetWritable()),
+		Exportable:       paths("exportable", upper.GetExportable(), lower.GetExportable()),
+		MaxUploadBytes:   size("max_upload_bytes", upper.GetMaxUploadBytes(), lower.GetMaxUploadBytes()),
+		MaxDownloadBytes: size("max_download_bytes", upper.GetMaxDownloadBytes(), lower.GetMaxDownloadBytes()),
+		Scanner:          upper.GetScanner(),
+	}
+	if len(lower.GetScanner()) > 0 {
+		if len(upper.GetScanner()) > 0 {
+			widens("scanner")
+		}
+		both.Scanner = lower.GetScanner()
+	}
+	return both, err
+}
