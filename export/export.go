@@ -25,12 +25,15 @@ type Options struct {
 	Kinds Kinds
 	// All and Colour apply to the text format. All folds and shortens nothing.
 	All, Colour bool
+	// Live writes each event at once, for a record that is still growing.
+	Live bool
 }
 
 // view is one format being written.
 type view interface {
 	add(record.Event) error
-	// end finishes the output. If the record was not whole, it sums up nothing.
+	// end finishes the output. If the record was not whole, it sums up nothing,
+	// and more may be added.
 	end(whole bool) error
 }
 
@@ -62,7 +65,10 @@ func (f Format) Write(w io.Writer, events iter.Seq2[record.Event, error], option
 			_ = v.end(false) // The damage matters more than a failed write.
 			return err
 		}
-		if err := v.add(e); err != nil {
+		if err = v.add(e); err == nil && options.Live {
+			err = v.end(false)
+		}
+		if err != nil {
 			return err
 		}
 	}

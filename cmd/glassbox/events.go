@@ -24,14 +24,15 @@ type eventReader func(iter.Seq2[record.Event, error]) error
 
 func newEventsCommand() *cobra.Command {
 	var (
-		formatName string
-		kindNames  []string
-		all        bool
+		formatName  string
+		kindNames   []string
+		all, follow bool
 	)
 	cmd := &cobra.Command{
 		Use:   "events (ID | last | BUNDLE)",
 		Short: "Show what a session did",
-		Long: `Show the record of a session in the data folder, or of a bundle file.
+		Long: `Show the record of a session, or of a bundle file. A session's comes from the
+server if GLASSBOX_URL is set or with --follow, and else from the data folder.
 
 The text format is a timeline: a process tree in time order with routine events
 folded, then a summary of what ran and what changed. A "!" in the first column
@@ -40,6 +41,7 @@ one object a line, with every event in full.
 
 Reading a bundle does not verify it; 'glassbox verify' does.`,
 		Example: `  glassbox events last
+  glassbox events $id --follow
   glassbox events job.zip --kind exec,net
   glassbox events job.zip --format json --kind exec | jq -c .detail.exec.argv`,
 		Args: oneArgument("a session's id, 'last' or a bundle file"),
@@ -54,9 +56,12 @@ Reading a bundle does not verify it; 'glassbox verify' does.`,
 			}
 			out := cmd.OutOrStdout()
 			show := func(events iter.Seq2[record.Event, error]) error {
-				return format.Write(out, events, export.Options{Kinds: kinds, All: all, Colour: wantsColour(out)})
+				return format.Write(out, events, export.Options{Kinds: kinds, All: all, Colour: wantsColour(out), Live: follow})
 			}
-			if _, err := record.ParseStreamID(args[0]); err == nil || args[0] == lastSession {
+			switch _, notSession := parseSession(args[0]); {
+			case follow, notSession == nil && useServer():
+				return readRemote(cmd, args[0], follow, show)
+			case notSession == nil:
 				return readSession(cmd, args[0], show)
 			}
 			return readBundle(cmd, args[0], show)
@@ -65,6 +70,7 @@ Reading a bundle does not verify it; 'glassbox verify' does.`,
 	cmd.Flags().StringVar(&formatName, "format", "text", "write this `FORMAT`: text or json")
 	cmd.Flags().StringSliceVar(&kindNames, "kind", nil, "show only this `KIND`, such as file.read, file or exec; repeat it, or use commas")
 	cmd.Flags().BoolVar(&all, "all", false, "give every event a line of its own in the timeline, and shorten nothing")
+	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "show a server's session as it goes on, until it ends")
 	return cmd
 }
 

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 
 	"github.com/spf13/cobra"
@@ -12,8 +13,10 @@ import (
 
 func hostCommands() []*cobra.Command { return nil }
 
-func recordCommands() []*cobra.Command { return nil }
+var errNoRecords = exitError{exitWrongCall, errors.New("this system keeps no records: set GLASSBOX_URL to a server, or read a bundle file")}
 
-func readSession(*cobra.Command, string, eventReader) error {
-	return exitError{exitWrongCall, errors.New("only bundle files can be read on this system; make one on the host with 'glassbox bundle'")}
-}
+func readSession(*cobra.Command, string, eventReader) error { return errNoRecords }
+
+func localBundle(context.Context, *cobra.Command, string, bundleReceiver) error { return errNoRecords }
+
+func localKeys(*cobra.Command) ([]string, error) { return nil, errNoRecords }

@@ -4,12 +4,12 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path"
 	"path/filepath"
 	"strings"
 	"syscall"
 
 	"github.com/glassbox/glassbox/hostagent"
+	"github.com/glassbox/glassbox/internal/localfiles"
 )
 
 // parseCopy reads SRC:DST. DST is absolute, so the last ":/" divides them.
@@ -18,48 +18,21 @@ func parseCopy(argument string) (hostagent.Files, error) {
 	if at <= 0 {
 		return nil, fmt.Errorf("--copy %s: write SRC:DST with an absolute DST, such as ./job:/job", argument)
 	}
-	// Like cp, follow the link that was named, and no link inside a folder.
-	source, err := filepath.EvalSymlinks(argument[:at])
+	source, destination := argument[:at], argument[at+1:]
+	info, err := os.Stat(source)
 	if err != nil {
 		return nil, fmt.Errorf("--copy %s: %w", argument, err)
 	}
-	destination := argument[at+1:]
-	if info, err := os.Stat(source); err == nil && !info.IsDir() && strings.HasSuffix(destination, "/") {
-		destination += filepath.Base(argument[:at])
+	if !info.IsDir() && strings.HasSuffix(destination, "/") {
+		destination += filepath.Base(source)
 	}
+	types := map[fs.FileMode]uint32{0: syscall.S_IFREG, fs.ModeDir: syscall.S_IFDIR, fs.ModeSymlink: syscall.S_IFLNK}
 	return func(visit func(hostagent.File) error) error {
-		return filepath.Walk(source, func(local string, info fs.FileInfo, err error) error {
-			if err != nil {
-				return err
-			}
-			inside, err := filepath.Rel(source, local)
-			if err != nil {
-				return err
-			}
-			return visitLocal(local, info, path.Join(destination, inside), visit)
+		return localfiles.Walk(source, destination, func(entry localfiles.Entry) error {
+			return visit(hostagent.File{
+				Path: entry.Remote, Mode: types[entry.Mode().Type()] | uint32(entry.Mode().Perm()),
+				SymlinkTarget: entry.SymlinkTarget, Modified: entry.ModTime(), Content: entry.Content,
+			})
 		})
 	}, nil
-}
-
-func visitLocal(local string, info fs.FileInfo, remote string, visit func(hostagent.File) error) (err error) {
-	file := hostagent.File{Path: remote, Mode: uint32(info.Mode().Perm()), Modified: info.ModTime()}
-	switch info.Mode().Type() {
-	case fs.ModeDir:
-		file.Mode |= syscall.S_IFDIR
-	case fs.ModeSymlink:
-		file.Mode |= syscall.S_IFLNK
-		if file.SymlinkTarget, err = os.Readlink(local); err != nil {
-			return err
-		}
-	case 0:
-		content, err := os.Open(local)
-		if err != nil {
-			return err
-		}
-		defer content.Close()
-		file.Mode, file.Content = file.Mode|syscall.S_IFREG, content
-	default:
-		return fmt.Errorf("%s is a device, pipe or socket; only files, folders and links can be copied", local)
-	}
-	return visit(file)
 }

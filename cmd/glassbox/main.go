@@ -1,8 +1,8 @@
 // Glassbox runs a command in a microVM and hands back evidence of what it did.
 //
 // This package is flags and wiring. Results go to standard output and all else
-// to standard error. The commands that read a bundle build on every system;
-// those that start a VM or use the data folder come from hostCommands.
+// to standard error. The commands that read a bundle or call a server build on
+// every system; those that start a VM come from hostCommands.
 package main
 
 import (

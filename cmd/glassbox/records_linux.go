@@ -1,10 +1,9 @@
 package main
 
 import (
+	"context"
 	"errors"
-	"fmt"
 	"io"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -12,36 +11,30 @@ import (
 	"github.com/glassbox/glassbox/ledger/record"
 )
 
-// recordCommands returns the commands that only read the data folder.
-func recordCommands() []*cobra.Command {
-	return []*cobra.Command{newBundleCommand(), newPubkeyCommand()}
+func localKeys(cmd *cobra.Command) ([]string, error) {
+	dir, err := dataDir()
+	if err != nil {
+		return nil, err
+	}
+	l, err := ledger.OpenReadOnly(dir)
+	if errors.Is(err, ledger.ErrNotFound) {
+		warn(cmd, "making a new key in %s", dir)
+		l, err = ledger.Open(cmd.Context(), dir)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return l.PublicKeys(), l.Close()
 }
 
-func newPubkeyCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "pubkey",
-		Short: "Print the public key that checks this host's bundles",
-		Long: `Print the data folder's public keys, one a line, for 'glassbox verify --key'.
-They are no secret. The first key is made now if there is none yet.`,
-		Example: "  glassbox pubkey > host.pub",
-		Args:    cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			dir, err := dataDir()
-			if err != nil {
-				return err
-			}
-			l, err := ledger.OpenReadOnly(dir)
-			if errors.Is(err, ledger.ErrNotFound) {
-				warn(cmd, "making a new key in %s", dir)
-				l, err = ledger.Open(cmd.Context(), dir)
-			}
-			if err != nil {
-				return err
-			}
-			_, err = io.WriteString(cmd.OutOrStdout(), strings.Join(l.PublicKeys(), "\n")+"\n")
-			return errors.Join(err, l.Close())
-		},
-	}
+func localBundle(ctx context.Context, cmd *cobra.Command, name string, deliver bundleReceiver) error {
+	return withSession(cmd, name, func(l *ledger.Ledger, id record.StreamID) error {
+		return deliver(id.String(), func(w io.Writer) error { return l.WriteBundle(ctx, w, id) })
+	})
+}
+
+func writeBundle(ctx context.Context, l *ledger.Ledger, id record.StreamID, path string) error {
+	return saveBundle(id.String(), path, func(w io.Writer) error { return l.WriteBundle(ctx, w, id) })
 }
 
 func readSession(cmd *cobra.Command, name string, read eventReader) error {
@@ -52,9 +45,9 @@ func readSession(cmd *cobra.Command, name string, read eventReader) error {
 
 // withSession finds the session that name stands for, and lends it to use.
 func withSession(cmd *cobra.Command, name string, use func(*ledger.Ledger, record.StreamID) error) (err error) {
-	id, err := record.ParseStreamID(name)
-	if err != nil && name != lastSession {
-		return exitError{exitWrongCall, fmt.Errorf("%q is neither a session's 32-digit id nor 'last'", name)}
+	id, err := parseSession(name)
+	if err != nil {
+		return wrongCall(cmd, err)
 	}
 	l, err := openRecovered(cmd)
 	if err != nil {
@@ -68,7 +61,7 @@ func withSession(cmd *cobra.Command, name string, use func(*ledger.Ledger, recor
 	}
 	// Any error here is one that use meets too, after the part that is sound.
 	if info, err := l.Info(id); err == nil && info.Session && !info.Closed {
-		warn(cmd, "session %s is still open, so this is its record so far", id)
+		warnStillOpen(cmd, id.String())
 	}
 	return use(l, id)
 }

@@ -49,7 +49,8 @@ func newRoot() *cobra.Command {
 every file it changes, and signs the record so that a stranger can check it.
 
 Records and keys are kept in the folder that GLASSBOX_DATA names, by default
-~/.local/share/glassbox.`,
+~/.local/share/glassbox. The commands session, exec and cp call a server, with
+GLASSBOX_URL and GLASSBOX_API_KEY.`,
 		Example: `  glassbox run --copy ./job:/job --bundle job.zip -- python3 /job/analyse.py
   glassbox events job.zip
   glassbox pubkey > host.pub
@@ -58,8 +59,8 @@ Records and keys are kept in the folder that GLASSBOX_DATA names, by default
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(newEventsCommand(), newVerifyCommand())
-	root.AddCommand(recordCommands()...)
+	root.AddCommand(newEventsCommand(), newBundleCommand(), newPubkeyCommand(), newVerifyCommand())
+	root.AddCommand(newSessionCommand(), newExecCommand(), newCpCommand())
 	root.AddCommand(hostCommands()...)
 	return root
 }
@@ -68,14 +69,7 @@ Records and keys are kept in the folder that GLASSBOX_DATA names, by default
 func execute(ctx context.Context, root *cobra.Command, args []string) int {
 	// Cobra gives its own errors no type. They are the ones before RunE starts.
 	started := false
-	for _, cmd := range root.Commands() {
-		if run := cmd.RunE; run != nil {
-			cmd.RunE = func(cmd *cobra.Command, args []string) error {
-				started = true
-				return run(cmd, args)
-			}
-		}
-	}
+	noteStart(root, &started)
 	root.SetArgs(args)
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
@@ -96,6 +90,31 @@ func execute(ctx context.Context, root *cobra.Command, args []string) int {
 		warn(root, "%v", exit.err)
 	}
 	return exit.code
+}
+
+// noteStart has every command below parent set started when it runs.
+func noteStart(parent *cobra.Command, started *bool) {
+	for _, cmd := range parent.Commands() {
+		if !cmd.Runnable() {
+			// Else cobra would answer a misspelt subcommand with help, and exit 0.
+			cmd.Args, cmd.RunE = cobra.NoArgs, func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+		}
+		if run := cmd.RunE; run != nil {
+			cmd.RunE = func(cmd *cobra.Command, args []string) error {
+				*started = true
+				return run(cmd, args)
+			}
+		}
+		noteStart(cmd, started)
+	}
+}
+
+// wrongCall marks an error in the command line that cobra could not see.
+func wrongCall(cmd *cobra.Command, err error) error {
+	if _, own := cmd.Annotations[failureCode]; own {
+		return err
+	}
+	return exitError{exitWrongCall, err}
 }
 
 // warn writes one line to standard error.

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"os"
 	"os/signal"
 	"syscall"
@@ -32,4 +33,12 @@ func untilSignal(parent context.Context) (context.Context, func()) {
 		}
 	}()
 	return ctx, func() { cancel(nil) }
+}
+
+// interrupted replaces an error that a signal caused with the shell's exit code.
+func interrupted(ctx context.Context, err error) error {
+	if caught, ok := errors.AsType[interruption](context.Cause(ctx)); ok && err != nil {
+		return exitError{code: 128 + int(caught.signal)}
+	}
+	return err
 }

@@ -15,6 +15,29 @@ import (
 
 var errStopped = errors.New("the loop has ended")
 
+// Events yields the events that are there now, page after page. An error is
+// the last thing that it yields.
+func (c *Client) Events(ctx context.Context, request *glassboxv1.ListEventsRequest) iter.Seq2[*glassboxv1.Event, error] {
+	return func(yield func(*glassboxv1.Event, error) bool) {
+		for rest := proto.CloneOf(request); ; {
+			page, err := c.Audit.ListEvents(ctx, rest)
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			for _, event := range page.GetEvents() {
+				if !yield(event, nil) {
+					return
+				}
+			}
+			if page.GetNextPageToken() == "" {
+				return
+			}
+			rest.PageToken = page.GetNextPageToken()
+		}
+	}
+}
+
 // FollowEvents yields a session's events as they become durable, each once even
 // across dropped connections. It ends after the session's last, or with an error.
 func (c *Client) FollowEvents(ctx context.Context, request *glassboxv1.FollowEventsRequest) iter.Seq2[*glassboxv1.Event, error] {

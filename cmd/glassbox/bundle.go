@@ -1,0 +1,99 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/glassbox/glassbox/internal/localfiles"
+	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
+	glassbox "github.com/glassbox/glassbox/sdk/go"
+)
+
+func newBundleCommand() *cobra.Command {
+	var path string
+	cmd := &cobra.Command{
+		Use:   "bundle (ID | last) -o FILE",
+		Short: "Export a session's evidence as one zip file",
+		Long: `Write one session's events, seals and proofs to a zip file, which holds nothing
+of any other session. Anyone with this host's public key can check it with
+'glassbox verify' and read it with 'glassbox events'.
+
+It comes from the server if GLASSBOX_URL is set, and else from the data folder.
+The file appears whole or not at all.`,
+		Example: "  glassbox bundle last -o job.zip",
+		Args:    oneArgument(sessionArgument),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if path == "" {
+				return wrongCall(cmd, errors.New("-o is required: name the zip file to write"))
+			}
+			if path == "-" && isTerminal(cmd.OutOrStdout()) {
+				return wrongCall(cmd, errors.New("a bundle is not fit for a terminal: pipe it, or give -o a file's name"))
+			}
+			// Ctrl-C must leave time to remove the unfinished file.
+			ctx, stop := untilSignal(cmd.Context())
+			defer stop()
+			deliver := func(id string, write func(io.Writer) error) error {
+				if path == "-" {
+					return write(cmd.OutOrStdout())
+				}
+				return saveBundle(id, path, write)
+			}
+			if !useServer() {
+				return interrupted(ctx, localBundle(ctx, cmd, args[0], deliver))
+			}
+			return interrupted(ctx, withRemote(cmd, args[0], func(client *glassbox.Client, id string) error {
+				return deliver(id, func(w io.Writer) error { return client.WriteBundle(ctx, id, w) })
+			}))
+		},
+	}
+	cmd.Flags().StringVarP(&path, "output", "o", "", "write this `FILE`, or - for standard output; required")
+	return cmd
+}
+
+// bundleReceiver consumes a session's bundle while its source is open.
+type bundleReceiver func(id string, write func(io.Writer) error) error
+
+// saveBundle replaces the file at path with a whole bundle, or leaves it as it was.
+func saveBundle(id, path string, write func(io.Writer) error) error {
+	err := localfiles.Write(path, 0o666, write)
+	if errors.As(err, new(*localfiles.WriteError)) {
+		return fmt.Errorf("%w; the record is safe: try 'glassbox bundle %s -o FILE' with another place", err, id)
+	}
+	return err
+}
+
+func newPubkeyCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "pubkey",
+		Short: "Print the public key that checks this host's bundles",
+		Long: `Print the host's public keys, one a line, for 'glassbox verify --key'. They are
+no secret. They come from the server if GLASSBOX_URL is set, and else from the
+data folder, where the first key is made now if there is none yet.`,
+		Example: "  glassbox pubkey > host.pub",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			find := localKeys
+			if useServer() {
+				find = remoteKeys
+			}
+			keys, err := find(cmd)
+			if err == nil {
+				_, err = io.WriteString(cmd.OutOrStdout(), strings.Join(keys, "\n")+"\n")
+			}
+			return err
+		},
+	}
+}
+
+func remoteKeys(cmd *cobra.Command) (keys []string, err error) {
+	err = withClient(func(client *glassbox.Client) error {
+		got, err := client.Audit.GetCheckpoint(cmd.Context(), &glassboxv1.GetCheckpointRequest{})
+		keys = got.GetPublicKeys()
+		return err
+	})
+	return keys, err
+}

@@ -1,0 +1,164 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/glassbox/glassbox/internal/escape"
+	"github.com/glassbox/glassbox/internal/localfiles"
+	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
+	glassbox "github.com/glassbox/glassbox/sdk/go"
+)
+
+const sessionArgument = "a session's id or 'last'"
+
+func newSessionCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "session",
+		Short: "Create, list and destroy a server's sessions",
+		Long: `A session is a microVM on a server. It keeps its files and processes between
+commands, until it is destroyed or its lifetime ends. In place of an id, 'last'
+names the tenant's newest session, whoever made it.` + serverHelp,
+		Example: `  id=$(glassbox session create --memory 1G)
+  glassbox cp ./job $id:/job
+  glassbox exec $id -- python3 /job/analyse.py
+  glassbox session destroy $id --receipt job.receipt`,
+	}
+	cmd.AddCommand(newSessionCreateCommand(), newSessionListCommand(), newSessionShowCommand(), newSessionExtendCommand(), newSessionDestroyCommand())
+	return cmd
+}
+
+type createFlags struct {
+	sessionFlags
+	environment, labels []string
+	lifetime, timeout   durationFlag
+	receipt             string
+}
+
+func newSessionCreateCommand() *cobra.Command {
+	var flags createFlags
+	cmd := &cobra.Command{
+		Use:   "create",
+		Short: "Start a session and print its id",
+		Long: `Start a session, wait until it is ready, and print its id. A server may give a
+tenant other default limits than those below.` + serverHelp,
+		Example: "  id=$(glassbox session create --lifetime 1h --label job=report)",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			request, err := flags.request()
+			if err != nil {
+				return wrongCall(cmd, err)
+			}
+			return withClient(func(client *glassbox.Client) error {
+				created, err := client.CreateSession(cmd.Context(), request)
+				if err != nil {
+					return err
+				}
+				id := created.GetSession().GetId()
+				if _, err := fmt.Fprintln(cmd.OutOrStdout(), escape.Line(id)); err != nil {
+					return err
+				}
+				if err := saveReceipt(flags.receipt, created.GetReceipt()); err != nil {
+					return fmt.Errorf("%w; session %s is running all the same", err, id)
+				}
+				return nil
+			})
+		},
+	}
+	flags.add(cmd)
+	cmd.Flags().StringArrayVarP(&flags.environment, "env", "e", nil, "set `NAME=VALUE` for every command, or pass on NAME (repeatable)")
+	cmd.Flags().StringArrayVarP(&flags.labels, "label", "l", nil, "label the session with `NAME=VALUE` (repeatable)")
+	cmd.Flags().Var(&flags.lifetime, "lifetime", "end the session after this long (default 15m)")
+	cmd.Flags().Var(&flags.timeout, "timeout", "limit on the time of each command")
+	cmd.Flags().StringVar(&flags.receipt, "receipt", "", "save the host's signed word that the session began to this `FILE`")
+	return cmd
+}
+
+func (f *createFlags) request() (request *glassboxv1.CreateSessionRequest, err error) {
+	request = &glassboxv1.CreateSessionRequest{}
+	if request.Limits, request.Policy, err = f.read(); err != nil {
+		return nil, err
+	}
+	request.Limits.Lifetime, request.Limits.ExecutionTime = f.lifetime.message(), f.timeout.message()
+	if request.Environment, err = environmentMap(f.environment); err != nil {
+		return nil, err
+	}
+	request.Labels, err = pairs("label", f.labels)
+	return request, err
+}
+
+// message is nil for a flag that was not given.
+func (f *durationFlag) message() *durationpb.Duration {
+	if f.Duration == 0 {
+		return nil
+	}
+	return durationpb.New(f.Duration)
+}
+
+func saveReceipt(path, receipt string) error {
+	if path == "" {
+		return nil
+	}
+	return localfiles.Write(path, 0o666, func(w io.Writer) error {
+		_, err := io.WriteString(w, receipt)
+		return err
+	})
+}
+
+func newSessionExtendCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "extend ID DURATION",
+		Short:   "Set a session's deadline to DURATION from now, and print it",
+		Example: "  glassbox session extend $id 1h",
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) != 2 {
+				return errors.New("extend takes a session's id and a duration such as 30m")
+			}
+			return nil
+		},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			var remaining durationFlag
+			if err := remaining.Set(args[1]); err != nil {
+				return wrongCall(cmd, fmt.Errorf("%s: %w", args[1], err))
+			}
+			return withRemote(cmd, args[0], func(client *glassbox.Client, id string) error {
+				extended, err := client.Sessions.ExtendSession(cmd.Context(), &glassboxv1.ExtendSessionRequest{SessionId: id, Remaining: durationpb.New(remaining.Duration)})
+				if err == nil {
+					_, err = fmt.Fprintln(cmd.OutOrStdout(), extended.GetSession().GetDeadline().AsTime().Format(time.RFC3339))
+				}
+				return err
+			})
+		},
+	}
+}
+
+func newSessionDestroyCommand() *cobra.Command {
+	var receipt string
+	cmd := &cobra.Command{
+		Use:   "destroy ID",
+		Short: "End a session and seal its record",
+		Long: `End a session and free its VM and disk. Its record stays. Destroying it again
+does no harm, and gives the receipt again.` + serverHelp,
+		Example: "  glassbox session destroy $id --receipt job.receipt",
+		Args:    oneArgument(sessionArgument),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return withRemote(cmd, args[0], func(client *glassbox.Client, id string) error {
+				destroyed, err := client.DestroySession(cmd.Context(), id)
+				if err != nil {
+					return err
+				}
+				if err := saveReceipt(receipt, destroyed.GetReceipt()); err != nil {
+					return fmt.Errorf("%w; the session has ended, so repeat this command with another place", err)
+				}
+				return nil
+			})
+		},
+	}
+	cmd.Flags().StringVar(&receipt, "receipt", "", "save the receipt of the final seal to this `FILE`, for 'verify --receipt'")
+	return cmd
+}

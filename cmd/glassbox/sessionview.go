@@ -1,0 +1,218 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/docker/go-units"
+	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/glassbox/glassbox/internal/escape"
+	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
+	glassbox "github.com/glassbox/glassbox/sdk/go"
+)
+
+// jsonFlag is a --format that is text or json.
+type jsonFlag bool
+
+func (*jsonFlag) Type() string { return "FORMAT" }
+
+func (f *jsonFlag) String() string {
+	if *f {
+		return "json"
+	}
+	return "text"
+}
+
+func (f *jsonFlag) Set(text string) error {
+	if *f = jsonFlag(strings.EqualFold(text, "json")); !strings.EqualFold(text, f.String()) {
+		return errors.New("the formats are json, text")
+	}
+	return nil
+}
+
+func newSessionListCommand() *cobra.Command {
+	var (
+		all, quiet bool
+		asJSON     jsonFlag
+		labels     []string
+	)
+	cmd := &cobra.Command{
+		Use:     "list",
+		Aliases: []string{"ls"},
+		Short:   "List running sessions, newest first",
+		Example: "  glassbox session list --all --label job=report",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			request := &glassboxv1.ListSessionsRequest{PageSize: 1000}
+			if !all {
+				request.State = glassboxv1.State_STATE_RUNNING
+			}
+			if request.Labels, err = pairs("label", labels); err != nil {
+				return wrongCall(cmd, err)
+			}
+			write := writeSessionTable
+			if quiet {
+				write = writeSessionIDs
+			} else if asJSON {
+				write = writeSessionJSON
+			}
+			return withClient(func(client *glassbox.Client) error {
+				var sessions []*glassboxv1.Session
+				for {
+					page, err := client.Sessions.ListSessions(cmd.Context(), request)
+					if err != nil {
+						return err
+					}
+					sessions = append(sessions, page.GetSessions()...)
+					if request.PageToken = page.GetNextPageToken(); request.PageToken == "" {
+						return write(cmd.OutOrStdout(), sessions...)
+					}
+				}
+			})
+		},
+	}
+	cmd.Flags().BoolVarP(&all, "all", "a", false, "list closed sessions too")
+	cmd.Flags().BoolVarP(&quiet, "quiet", "q", false, "print only ids")
+	cmd.Flags().StringArrayVarP(&labels, "label", "l", nil, "list only sessions labelled `NAME=VALUE` (repeatable)")
+	cmd.Flags().Var(&asJSON, "format", "text, or json for one object a line")
+	return cmd
+}
+
+func newSessionShowCommand() *cobra.Command {
+	var asJSON jsonFlag
+	cmd := &cobra.Command{
+		Use:   "show ID",
+		Short: "Show a session's state, limits and use of resources",
+		Args:  oneArgument(sessionArgument),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return withRemote(cmd, args[0], func(client *glassbox.Client, id string) error {
+				got, err := client.Sessions.GetSession(cmd.Context(), &glassboxv1.GetSessionRequest{SessionId: id})
+				if err != nil {
+					return err
+				}
+				if asJSON {
+					return writeSessionJSON(cmd.OutOrStdout(), got.GetSession())
+				}
+				_, err = io.WriteString(cmd.OutOrStdout(), describeSession(got.GetSession()))
+				return err
+			})
+		},
+	}
+	cmd.Flags().Var(&asJSON, "format", "text or json")
+	return cmd
+}
+
+func writeSessionTable(w io.Writer, sessions ...*glassboxv1.Session) error {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "ID\tSTATE\tCREATED\tEND\tLABELS")
+	for _, s := range sessions {
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", escape.Line(s.GetId()), escape.Line(stateOf(s)), moment(s.GetCreateTime()), endOf(s), labelsOf(s))
+	}
+	return table.Flush()
+}
+
+func writeSessionIDs(w io.Writer, sessions ...*glassboxv1.Session) error {
+	for _, s := range sessions {
+		if _, err := fmt.Fprintln(w, escape.Line(s.GetId())); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func writeSessionJSON(w io.Writer, sessions ...*glassboxv1.Session) error {
+	for _, s := range sessions {
+		encoded, err := protojson.Marshal(s)
+		if err != nil {
+			return err
+		}
+		// protojson varies its spacing on purpose.
+		var line bytes.Buffer
+		if err := json.Compact(&line, encoded); err != nil {
+			return err
+		}
+		if _, err := fmt.Fprintln(w, &line); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func describeSession(s *glassboxv1.Session) string {
+	var out strings.Builder
+	field := func(label, value string) {
+		if value != "" {
+			fmt.Fprintf(&out, "%-9s %s\n", label, escape.Line(value))
+		}
+	}
+	limits, usage := s.GetLimits(), s.GetUsage()
+	field("id", s.GetId())
+	field("tenant", s.GetTenant())
+	field("state", stateOf(s))
+	field("message", s.GetMessage())
+	field("created", moment(s.GetCreateTime()))
+	field("end", endOf(s))
+	field("labels", labelsOf(s))
+	field("template", s.GetTemplate().GetName())
+	field("runtime", describeRuntime(s.GetRuntime()))
+	field("limits", fmt.Sprintf("%s memory, %s disk, %d processes, %g CPU",
+		size(limits.GetMemoryBytes()), size(limits.GetDiskBytes()), limits.GetProcesses(), float64(limits.GetCpuMillis())/1000))
+	if limit := limits.GetExecutionTime(); limit != nil {
+		field("timeout", limit.AsDuration().String())
+	}
+	if usage != nil {
+		field("used", fmt.Sprintf("%v of CPU, %s memory at most, %s written",
+			usage.GetCpuTime().AsDuration().Round(time.Millisecond), size(usage.GetPeakMemoryBytes()), size(usage.GetDiskWrittenBytes())))
+	}
+	return out.String()
+}
+
+func stateOf(s *glassboxv1.Session) string {
+	state := strings.ToLower(strings.TrimPrefix(s.GetState().String(), "STATE_"))
+	if s.GetReason() != "" {
+		state += " (" + s.GetReason() + ")"
+	}
+	return state
+}
+
+// endOf is when a session ended, or else when it will.
+func endOf(s *glassboxv1.Session) string {
+	if s.GetCloseTime() != nil {
+		return moment(s.GetCloseTime())
+	}
+	return moment(s.GetDeadline())
+}
+
+func labelsOf(s *glassboxv1.Session) string {
+	var words []string
+	for _, name := range slices.Sorted(maps.Keys(s.GetLabels())) {
+		words = append(words, escape.Word([]byte(name))+"="+escape.Word([]byte(s.GetLabels()[name])))
+	}
+	return strings.Join(words, " ")
+}
+
+func moment(t *timestamppb.Timestamp) string { return t.AsTime().Format(time.RFC3339) }
+
+func size(bytes uint64) string { return units.BytesSize(float64(bytes)) }
+
+func describeRuntime(runtime *glassboxv1.Runtime) string {
+	description := runtime.GetDriver() + " with KVM"
+	if runtime.GetIsolation() != "kvm" {
+		description = runtime.GetDriver() + ", emulated (not a security boundary)"
+	}
+	if missing := runtime.GetJailMissing(); len(missing) > 0 {
+		description += "; its jail lacks " + strings.Join(missing, ", ")
+	}
+	return description
+}
