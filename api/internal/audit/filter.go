@@ -6,6 +6,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -13,6 +14,7 @@ import (
 	"github.com/glassbox/glassbox/api/internal/problem"
 	"github.com/glassbox/glassbox/export"
 	"github.com/glassbox/glassbox/internal/event"
+	"github.com/glassbox/glassbox/ledger"
 	"github.com/glassbox/glassbox/ledger/record"
 	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
 )
@@ -63,6 +65,16 @@ func oneOf(field, given string, known ...string) (string, error) {
 		return "", problem.Invalid.Errorf("filter.%s: unknown %[1]s %q; give one of %s", field, given, strings.Join(known, ", "))
 	}
 	return given, nil
+}
+
+// clockSlack allows for the host's clock being set during a session, which puts
+// events outside the times of its first and last seals.
+const clockSlack = 24 * time.Hour
+
+// rulesOut says whether a session lies so far from the filter's span that it need not be read.
+func (f *filter) rulesOut(session ledger.Info) bool {
+	return session.Closed && (f.since != nil && f.since.AsTime().Sub(session.LastSealed) > clockSlack ||
+		f.until != nil && session.Opened.Sub(f.until.AsTime()) > clockSlack)
 }
 
 // pick returns the event as the API gives it, or nil if it does not match.

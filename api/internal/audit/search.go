@@ -66,6 +66,8 @@ func (s *Service) searchSession(ctx context.Context, p *page, id record.StreamID
 		return from, false, err
 	case info.Tenant != tenant(ctx):
 		return from, false, ledger.ErrDamaged
+	case p.filter.rulesOut(info):
+		return from, false, nil
 	}
 	return s.scan(ctx, p, id, cursor{math.MaxUint64, from})
 }
