@@ -44,7 +44,7 @@ lint: setup-test bin/golangci-lint bin/buf ## Lint Go, protobuf, shell and Pytho
 	$(VENV)/bin/ruff format --no-cache --diff examples
 	$(VENV)/bin/mypy --strict --cache-dir bin/mypy-cache examples
 
-generate: setup-test bin/buf ## Regenerate the protobuf and BPF code
+generate: setup-test bin/buf ## Regenerate the protobuf and BPF code, and the API reference
 	bin/buf generate
 	$(GO) generate ./...
 	clang -dumpversion | cut -d. -f1 >scripts/clang-version.txt

@@ -8,3 +8,6 @@ plugins:
   - local: [go, tool, protoc-gen-connect-go]
     out: proto
     opt: [paths=source_relative, simple]
+  - local: [go, run, ./tools/apireference]
+    out: docs
+    strategy: all

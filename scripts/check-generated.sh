@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Regenerates the protobuf and BPF code in a copy of the tree, and fails if
-# the result differs from what is here.
+# Regenerates the protobuf and BPF code and the API reference in a copy of the
+# tree, and fails if the result differs from what is here.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 root=$PWD
