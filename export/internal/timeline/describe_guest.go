@@ -112,7 +112,11 @@ func socketAction(s subject) line {
 
 func guard(s subject) line {
 	guarded := s.Detail.GetGuarded()
-	return line{level: alert, text: "guarded action: " + text(guarded.GetAction()) +
+	action := text(guarded.GetAction())
+	if action == "userns" {
+		action = "make a user namespace"
+	}
+	return line{level: alert, text: "guarded action: " + action +
 		when(len(guarded.GetTarget()) > 0, " %s", escape.Word(guarded.GetTarget()))}
 }
 

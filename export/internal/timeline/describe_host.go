@@ -2,8 +2,8 @@ package timeline
 
 import (
 	"fmt"
+	"strings"
 
-	"github.com/glassbox/glassbox/internal/escape"
 	"github.com/glassbox/glassbox/internal/event"
 )
 
@@ -32,7 +32,9 @@ func commandStart(s subject) line {
 	return line{
 		level: major,
 		text:  fmt.Sprintf("command %d: %s", start.GetCommand(), s.argv(start.GetArgv())),
-		note:  when(start.GetUser() != "" && start.GetUser() != "root", "as %s", text(start.GetUser())),
+		note: join(
+			when(start.GetUser() != "" && start.GetUser() != "root", "as %s", text(start.GetUser())),
+			when(start.GetTerminal(), "on a terminal")),
 	}
 }
 
@@ -41,30 +43,16 @@ func commandEnd(s subject) line {
 	l := line{level: major, note: join(
 		when(end.GetStdin().GetSize() > 0, "stdin %s", size(end.GetStdin().GetSize())),
 		when(end.GetStdout().GetSize() > 0, "stdout %s", size(end.GetStdout().GetSize())),
-		when(end.GetStderr().GetSize() > 0, "stderr %s", size(end.GetStderr().GetSize())))}
+		when(end.GetStderr().GetSize() > 0, "stderr %s", size(end.GetStderr().GetSize())),
+		when(end.GetOutputPartial(), "output may be incomplete"))}
 	how := ending(end.GetExitCode(), end.GetSignal())
 	if end.GetReason() != "exited" {
 		l.level = alert
 		how = join(words(end.GetReason()), when(end.GetExitCode() != 0 || end.GetSignal() != 0, "%s", how))
 	}
 	l.text = join(fmt.Sprintf("command %d ended after %s: %s", end.GetCommand(), duration(end.GetDuration()), how), text(end.GetMessage()))
-	return l
-}
-
-func upload(s subject) line {
-	transfer := s.Detail.GetTransfer()
-	l := line{level: plain, text: "upload " + escape.Word(transfer.GetPath())}
-	switch content := transfer.GetContent(); {
-	case s.Outcome == event.Failure:
-		l.level, l.text, l.note = alert, "FAILED "+l.text, text(transfer.GetMessage())
-	case s.Outcome == event.Denied:
-		l.note = text(transfer.GetMessage())
-	case len(transfer.GetSymlinkTarget()) > 0:
-		l.text += " → " + escape.Word(transfer.GetSymlinkTarget())
-	case transfer.GetMode()&modeType == modeFolder:
-		l.note = "folder"
-	default:
-		l.note = join(size(content.GetSize()), digest(content.GetSha256()))
+	if hit := end.GetLimitsHit(); len(hit) > 0 {
+		l.text += "; limits hit: " + words(strings.Join(hit, ", "))
 	}
 	return l
 }

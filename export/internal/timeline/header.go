@@ -2,7 +2,10 @@ package timeline
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 
+	"github.com/glassbox/glassbox/internal/escape"
 	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
 )
 
@@ -21,7 +24,7 @@ func (t *Timeline) writeHeader(first Event) {
 func (t *Timeline) writeSetting(open *glassboxv1.SessionOpen) {
 	caller, runtime, template := open.GetCaller(), open.GetRuntime(), open.GetTemplate()
 	t.writeField(plain, "caller", join(
-		text(caller.GetUser())+when(caller.GetHost() != "", " on %s", text(caller.GetHost())),
+		callerName(caller),
 		when(caller.GetTenant() != "", "tenant %s", text(caller.GetTenant())),
 		when(open.GetGlassboxVersion() != "", "Glassbox %s", text(open.GetGlassboxVersion()))))
 	t.writeField(plain, "isolation",
@@ -32,7 +35,8 @@ func (t *Timeline) writeSetting(open *glassboxv1.SessionOpen) {
 	t.writeField(plain, "template", when(template != nil, "%s, kernel %s, root %s",
 		text(template.GetName()), text(template.GetKernelRelease()), digest(template.GetRootSha256())))
 	t.writeField(plain, "limits", limits(open.GetLimits()))
-	t.writeField(plain, "policy", policy(open.GetPolicy()))
+	t.writeField(plain, "policy", policy(open.GetPolicy()), filePolicy(open.GetPolicy().GetFiles()))
+	t.writeField(plain, "labels", wrap(labels(open.GetLabels()))...)
 }
 
 func limits(l *glassboxv1.Limits) string {
@@ -57,4 +61,21 @@ func policy(p *glassboxv1.Policy) string {
 	return join(reads,
 		when(p.GetMinIsolation() != "", "isolation at least %s", text(p.GetMinIsolation())),
 		"nested namespaces are "+nested)
+}
+
+func filePolicy(p *glassboxv1.FilePolicy) string {
+	return join(
+		when(len(p.GetWritable()) > 0, "callers write only to [%s]", list(p.GetWritable())),
+		when(len(p.GetExportable()) > 0, "callers read only from [%s]", list(p.GetExportable())),
+		when(p.GetMaxUploadBytes() > 0, "%s an upload", size(p.GetMaxUploadBytes())),
+		when(p.GetMaxDownloadBytes() > 0, "%s a download", size(p.GetMaxDownloadBytes())),
+		when(len(p.GetScanner()) > 0, "downloads are scanned"))
+}
+
+func labels(given map[string]string) []string {
+	var pairs []string
+	for _, name := range slices.Sorted(maps.Keys(given)) {
+		pairs = append(pairs, escape.Word([]byte(name))+"="+escape.Word([]byte(given[name])))
+	}
+	return pairs
 }

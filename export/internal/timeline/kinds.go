@@ -11,34 +11,41 @@ import (
 
 // describers puts each kind into words. A new kind needs one entry here.
 var describers = map[string]func(subject) line{
-	event.SessionOpen:  sessionOpen,
-	event.SessionState: sessionState,
-	event.SessionClose: sessionClose,
-	event.CommandStart: commandStart,
-	event.CommandEnd:   commandEnd,
-	event.FileUpload:   upload,
-	event.VMStart:      vmStart,
-	event.VMExit:       vmExit,
-	event.VMPanic:      vmPanic,
-	event.VMUsage:      vmUsage,
-	event.Limit:        limit,
-	event.Gap:          gap,
-	event.Finding:      finding,
-	event.ProcessFork:  fork,
-	event.ProcessExec:  exec,
-	event.ProcessExit:  exit,
-	event.FileCreate:   fileAction,
-	event.FileWrite:    fileAction,
-	event.FileTruncate: fileAction,
-	event.FileDelete:   fileAction,
-	event.FileRename:   fileAction,
-	event.FileLink:     fileAction,
-	event.FileChmod:    fileAction,
-	event.FileChown:    fileAction,
-	event.FileRead:     fileAction,
-	event.NetConnect:   socketAction,
-	event.NetListen:    socketAction,
-	event.Guard:        guard,
+	event.SessionOpen:   sessionOpen,
+	event.SessionState:  sessionState,
+	event.SessionClose:  sessionClose,
+	event.CommandStart:  commandStart,
+	event.CommandEnd:    commandEnd,
+	event.SessionExtend: sessionExtend,
+	event.CommandSignal: commandSignal,
+	event.FileUpload:    transfer,
+	event.FileDownload:  transfer,
+	event.FileRequest:   fileRequest,
+	event.SessionListed: verbatim,
+	event.APICall:       apiCall,
+	event.LoginFailure:  login,
+	event.VMStart:       vmStart,
+	event.VMExit:        vmExit,
+	event.VMPanic:       vmPanic,
+	event.VMUsage:       vmUsage,
+	event.Limit:         limit,
+	event.Gap:           gap,
+	event.Finding:       finding,
+	event.ProcessFork:   fork,
+	event.ProcessExec:   exec,
+	event.ProcessExit:   exit,
+	event.FileCreate:    fileAction,
+	event.FileWrite:     fileAction,
+	event.FileTruncate:  fileAction,
+	event.FileDelete:    fileAction,
+	event.FileRename:    fileAction,
+	event.FileLink:      fileAction,
+	event.FileChmod:     fileAction,
+	event.FileChown:     fileAction,
+	event.FileRead:      fileAction,
+	event.NetConnect:    socketAction,
+	event.NetListen:     socketAction,
+	event.Guard:         guard,
 }
 
 // Kinds lists, in order, the kinds that have words of their own.
@@ -52,6 +59,8 @@ type subject struct {
 	actor *process
 	// all asks that nothing be shortened.
 	all bool
+	// opener is the identity of whoever opened the session.
+	opener string
 }
 
 // describe adds what holds for every kind, so that no describer can hide a denial.
@@ -62,8 +71,9 @@ func describe(s subject) line {
 	}
 	l := describer(s)
 	l.seq, l.time, l.source, l.actor = s.Seq, s.Time, s.Source, s.actor
+	l.by = s.askedBy()
 	switch {
-	case s.Outcome == event.Denied:
+	case s.Outcome == event.Denied && s.Kind != event.Limit:
 		l.level, l.text = alert, "DENIED "+l.text
 	case s.Kind == event.Limit || s.Kind == event.Gap || s.Kind == event.Finding || s.Kind == event.VMPanic:
 		l.level = alert

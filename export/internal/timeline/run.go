@@ -26,14 +26,18 @@ const (
 type run struct {
 	groups map[groupKey]*group
 	events int
+	// requested holds the top-level folders that callers have asked to change.
+	// It outlasts the run, since the guest's events come later than the host's.
+	requested map[string]bool
 }
 
 type groupKey struct {
 	process      uint64
 	source, area string
 	// from is the area that a file is renamed or linked from.
-	from   string
-	upload bool
+	from string
+	// transfer is "upload", "download" or empty, and by is who asked for it.
+	transfer, by string
 }
 
 type group struct {
@@ -45,7 +49,7 @@ type group struct {
 	verbs  tally
 	// within is the deepest path that holds all the group's files.
 	within []byte
-	// files and bytes count uploads.
+	// files and bytes count transfers.
 	files int
 	bytes uint64
 }
@@ -56,6 +60,7 @@ func (r *run) add(e Event, l line) bool {
 	if !ok {
 		return false
 	}
+	key.by = l.by
 	g := r.groups[key]
 	if g == nil {
 		if r.groups == nil {
@@ -69,7 +74,7 @@ func (r *run) add(e Event, l line) bool {
 	for !holds(g.within, path) {
 		g.within = g.within[:max(0, bytes.LastIndexByte(g.within, '/'))]
 	}
-	if key.upload {
+	if key.transfer != "" {
 		g.bytes += e.Detail.GetTransfer().GetContent().GetSize()
 		if e.Detail.GetTransfer().GetMode()&modeType != modeFolder {
 			g.files++
@@ -89,8 +94,8 @@ func keyOf(e Event) (key groupKey, path []byte, ok bool) {
 	switch {
 	case !known || e.Outcome == event.Failure:
 		return key, nil, false
-	case e.Kind == event.FileUpload && e.Detail.GetTransfer() != nil:
-		key.upload, path = true, e.Detail.GetTransfer().GetPath()
+	case (e.Kind == event.FileUpload || e.Kind == event.FileDownload) && e.Detail.GetTransfer() != nil:
+		key.transfer, path = fileVerb(e.Kind, nil), e.Detail.GetTransfer().GetPath()
 	case action == nil || !strings.HasPrefix(e.Kind, "file."):
 		return key, nil, false
 	case action.GetDestination() != nil:
@@ -101,14 +106,36 @@ func keyOf(e Event) (key groupKey, path []byte, ok bool) {
 	default:
 		path = action.GetFile().GetPath()
 	}
-	if key.upload || key.process == event.AgentProcess {
+	if key.transfer != "" || key.process == event.AgentProcess {
 		// A copied folder and all that it holds belong together.
-		key.area, _, _ = strings.Cut(strings.TrimPrefix(string(path), "/"), "/")
-		key.area = "/" + key.area
+		key.area = top(path)
 	} else {
 		key.area = area(path)
 	}
 	return key, path, bytes.HasPrefix(path, []byte("/"))
+}
+
+// top is the first part of an absolute path.
+func top(path []byte) string {
+	first, _, _ := bytes.Cut(bytes.TrimPrefix(path, []byte("/")), []byte("/"))
+	return "/" + string(first)
+}
+
+// expect notes where a caller's request will have the agent act.
+func (r *run) expect(e Event) {
+	request := e.Detail.GetTransfer()
+	changes := e.Kind == event.FileUpload || slices.Contains([]string{"mkdir", "move", "remove"}, request.GetOperation())
+	if !changes || e.Source != event.SourceAPI || e.Outcome == event.Denied {
+		return
+	}
+	if r.requested == nil {
+		r.requested = map[string]bool{}
+	}
+	for _, path := range [][]byte{request.GetPath(), request.GetDestination()} {
+		if len(path) > 0 && len(r.requested) < maxGroups {
+			r.requested[shorten(top(path), longest)] = true
+		}
+	}
 }
 
 // area is the file's folder, two levels down at most.
@@ -153,11 +180,14 @@ func (r *run) full() bool { return len(r.groups) >= maxGroups }
 // end returns the run's lines in order, and how many events they stand for.
 func (r *run) end() (lines []line, events int) {
 	for key, g := range r.groups {
-		lines = append(lines, g.fold(key)...)
+		// The agent's side of a request says nothing new, unless a link led it elsewhere.
+		if key.process != event.AgentProcess || !r.requested[key.area] {
+			lines = append(lines, g.fold(key)...)
+		}
 	}
 	slices.SortFunc(lines, func(a, b line) int { return cmp.Compare(a.seq, b.seq) })
 	events = r.events
-	*r = run{}
+	*r = run{requested: r.requested}
 	return lines, events
 }
 
@@ -167,8 +197,10 @@ func (g *group) fold(key groupKey) []line {
 		place = "/"
 	}
 	switch {
-	case key.upload && g.events > 1:
+	case key.transfer == "upload" && g.events > 1:
 		l.text, l.note = fmt.Sprintf("upload %s to %s", count(g.files, "file"), place), size(g.bytes)
+	case key.transfer == "download" && g.crowded:
+		l.text, l.note = fmt.Sprintf("download %s from %s", count(g.files, "file"), place), size(g.bytes)
 	case key.area == bytecodeArea && key.from == "":
 		l.text, l.note = fmt.Sprintf("%s in Python's bytecode caches under %s", count(g.events, "file event"), place), ""
 	case g.crowded || key.process == event.AgentProcess && len(g.lines) > 1:

@@ -3,7 +3,11 @@ package timeline
 import (
 	"fmt"
 	"strings"
+	"time"
 
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/glassbox/glassbox/internal/escape"
 	"github.com/glassbox/glassbox/internal/event"
 	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
 )
@@ -21,8 +25,11 @@ type summary struct {
 	alerts, doubts tally
 	absent         tally
 	changes        changes
-	closed         bool
-	end            *glassboxv1.SessionClose
+	downloads      tally
+	// The host and the guest each cap the CPU, and their times may overlap.
+	hostThrottled, guestThrottled time.Duration
+	closed                        bool
+	end                           *glassboxv1.SessionClose
 }
 
 func (s *summary) add(e Event, l line) {
@@ -34,6 +41,12 @@ func (s *summary) add(e Event, l line) {
 	switch {
 	case e.Kind == event.CommandEnd:
 		s.results.add(l.text)
+	case isThrottling(e) && e.Source == event.SourceGuestKernel:
+		s.guestThrottled += e.Detail.GetLimit().GetThrottled().AsDuration()
+	case isThrottling(e):
+		s.hostThrottled += e.Detail.GetLimit().GetThrottled().AsDuration()
+	case e.Kind == event.FileDownload && e.Outcome == event.Success && e.Detail.GetTransfer().GetContent() != nil:
+		s.downloads.add(escape.Word(e.Detail.GetTransfer().GetPath()))
 	case e.Kind == event.Gap || e.Kind == event.Finding:
 		s.doubts.add(l.text)
 	case l.level == alert && l.starts:
@@ -65,14 +78,19 @@ func (t *Timeline) writeSummary() {
 	t.writeField(plain, "created", s.changes.list(created)...)
 	t.writeField(plain, "modified", s.changes.list(modified)...)
 	t.writeField(plain, "deleted", s.changes.list(deleted)...)
-	if paths := s.changes.list(temporary); len(paths) > 0 {
-		paths[0] += t.paint(noise, "  (created, then deleted)")
-		t.writeField(plain, "temporary", paths...)
+	if paths := s.changes.list(temporary); len(paths) == 1 {
+		t.writeField(plain, "temporary", paths[0]+t.paint(noise, "  (created, then deleted)"))
+	} else if len(paths) > 1 {
+		t.writeField(plain, "temporary", append(paths, t.paint(noise, "(each created, then deleted)"))...)
 	}
 	t.writeField(plain, "unlisted",
 		when(s.changes.bytecode > 0, "%s in Python's bytecode caches", count(s.changes.bytecode, "file event")),
 		when(s.changes.untracked > 0, "%s on paths too many or too long to follow", count(s.changes.untracked, "file event")))
+	t.writeField(plain, "downloaded", wrap(s.downloads.items())...)
 	t.writeField(plain, "used", usage(s.end.GetUsage()))
+	t.writeField(plain, "throttled", join(
+		when(s.guestThrottled > 0, "the workload for %s", duration(durationpb.New(s.guestThrottled))),
+		when(s.hostThrottled > 0, "the VM for %s", duration(durationpb.New(s.hostThrottled)))))
 
 	coverage := s.end.GetCoverage()
 	whole := coverage.GetDrained() && coverage.GetRecordsLost() == 0 && len(s.doubts.names) == 0

@@ -46,9 +46,12 @@ type Timeline struct {
 	options Options
 	started bool
 	start   time.Time
+	opener  string
 	tree    tree
 	run     run
 	summary summary
+	// throttled says that the latest command has had its line about the CPU limit.
+	throttled bool
 }
 
 // New returns a Timeline that writes to w.
@@ -80,6 +83,8 @@ type line struct {
 	text  string
 	// note is a less important remark after the text.
 	note string
+	// by names the caller, where that is news.
+	by string
 	// starts says that the line opens a branch of the process tree.
 	starts bool
 }
@@ -87,11 +92,12 @@ type line struct {
 // Add takes the next event. Its line may be held back until a later call.
 func (t *Timeline) Add(e Event) error {
 	if !t.started {
-		t.started, t.start = true, e.Time
+		t.started, t.start, t.opener = true, e.Time, identity(e.Detail.GetSessionOpen().GetCaller())
 		t.writeHeader(e)
 	}
 	actor := t.tree.follow(e)
-	l := describe(subject{e, actor, t.options.All})
+	l := describe(subject{e, actor, t.options.All, t.opener})
+	t.run.expect(e)
 	if t.options.Only == nil {
 		t.summary.add(e, l)
 	}
@@ -99,7 +105,7 @@ func (t *Timeline) Add(e Event) error {
 	case t.options.Only != nil && !t.options.Only(e.Kind):
 	case t.options.All:
 		t.writeLine(l)
-	case l.level == noise:
+	case l.level == noise || t.throttledAgain(e):
 		t.summary.folded++
 	case l.level == plain && t.run.add(e, l):
 		if t.run.full() {
@@ -111,6 +117,17 @@ func (t *Timeline) Add(e Event) error {
 	}
 	_, err := t.out.Write(nil) // A bufio.Writer keeps its first error.
 	return err
+}
+
+// throttledAgain folds the reports that come every few seconds from a busy command.
+func (t *Timeline) throttledAgain(e Event) bool {
+	again := t.throttled && isThrottling(e)
+	t.throttled = isThrottling(e) || t.throttled && e.Kind != event.CommandStart
+	return again
+}
+
+func isThrottling(e Event) bool {
+	return e.Kind == event.Limit && e.Detail.GetLimit().GetLimit() == event.LimitCPU
 }
 
 // Flush writes the lines that were held back.
@@ -153,7 +170,7 @@ func (t *Timeline) writeLine(l line) {
 	if l.starts {
 		l.note, who = join(who, l.note), ""
 	}
-	if l.note != "" {
+	if l.note = join(l.note, l.by); l.note != "" {
 		l.note = "  (" + l.note + ")"
 	}
 	fmt.Fprintln(t.out, t.margin(l.level)+t.paint(noise, left+who)+t.paint(l.level, l.text)+t.paint(noise, l.note))

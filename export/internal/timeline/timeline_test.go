@@ -77,14 +77,16 @@ func TestACrowdOfFileEventsHidesNoOtherPlace(t *testing.T) {
 	wantText(t, s.out.String(), "created    /job/out/  (100 paths)\n             /usr/lib/p1/__pycache__/run.sh\n  modified   /etc/passwd\n")
 }
 
-func TestAnUploadIsOneLineAndNoChange(t *testing.T) {
+func TestAnUploadIsOneLineAndNoChangeUnlessItLandsElsewhere(t *testing.T) {
 	s := newScript(t, Options{})
 	for path, mode := range map[string]uint32{"/job": 0o40755, "/job/a": 0o100644, "/job/b/c/d": 0o100644} {
 		transfer := &glassboxv1.Transfer{Path: []byte(path), Mode: mode, Content: &glassboxv1.Content{Size: uint64(mode>>15) * 1024}}
 		s.host(event.FileUpload, &glassboxv1.Detail{Body: &glassboxv1.Detail_Transfer{Transfer: transfer}})
 		s.do(event.AgentProcess, "create "+path)
 	}
-	s.wantRows("upload 2 files to /job  (2 KiB)", "Glassbox's agent: 3 file events under /job  (create ×3)")
+	s.spawn(2, 1, "true")
+	s.do(event.AgentProcess, "chmod /job/a", "write /etc/passwd")
+	s.wantRows("upload 2 files to /job  (2 KiB)", "$ true", "Glassbox's agent: write /etc/passwd")
 	if strings.Contains(s.out.String(), "created") {
 		t.Errorf("the upload counts as a change:\n%s", &s.out)
 	}
@@ -196,6 +198,7 @@ func FuzzNoEventControlsTheTerminal(f *testing.F) {
 	for i := range bodies.Len() {
 		detail := &glassboxv1.Detail{Process: &glassboxv1.Process{Id: 2}}
 		fillField(detail.ProtoReflect(), bodies.Get(i))
+		fillField(detail.ProtoReflect(), detail.ProtoReflect().Descriptor().Fields().ByName("caller"))
 		encoded, err := proto.Marshal(detail)
 		if err != nil {
 			f.Fatal(err)
