@@ -94,7 +94,7 @@ func TestTemplateSnapshotIsBuiltOnceAndRebuiltWhenUnfit(t *testing.T) {
 	var folder syscall.Stat_t
 	err := syscall.Stat(cache, &folder)
 	drafts, _ := filepath.Glob(filepath.Join(cache, "draft"))
-	if left := append(drafts, cgroupsOf(fmt.Sprintf("template-%d-%d", folder.Dev, folder.Ino))...); err != nil || len(left) > 0 {
+	if left := slices.Concat(drafts, cgroupsOf(fmt.Sprintf("template-%d-%d", folder.Dev, folder.Ino))); err != nil || len(left) > 0 {
 		t.Errorf("the killed builder's %q are left: %v", left, err)
 	}
 	if said := h.shell("true").is(t, 0).stderr; said != "" {

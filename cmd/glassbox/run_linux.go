@@ -65,7 +65,7 @@ type job struct {
 
 // plan refuses what it can before a VM or a record exists.
 func (f *runFlags) plan(cmd *cobra.Command, argv []string) (j job, err error) {
-	if j.spec.Limits, j.spec.Policy, err = f.sessionFlags.read(); err != nil {
+	if j.spec.Limits, j.spec.Policy, err = f.read(); err != nil {
 		return j, err
 	}
 	j.spec.Caller = &glassboxv1.Caller{Tenant: localTenant, User: strconv.Itoa(os.Getuid())}

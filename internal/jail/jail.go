@@ -155,7 +155,8 @@ func attributes(namespaces bool) *syscall.SysProcAttr {
 // readReports waits for the jailer to become the program, which closes the pipe.
 func readReports(pipe io.Reader) (uid int, err error) {
 	last := report{Error: "the jailer died"}
-	for decoder := json.NewDecoder(pipe); decoder.Decode(&last) == nil; {
+	for decoder := json.NewDecoder(pipe); err == nil; {
+		err = decoder.Decode(&last)
 	}
 	switch {
 	case last.NoNamespaces:

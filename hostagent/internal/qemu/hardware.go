@@ -56,10 +56,10 @@ func (d *Driver) hardware(spec machine.Spec, sharedRAM bool) []string {
 		"-smp", fmt.Sprint(spec.CPUs), "-m", fmt.Sprintf("%dB", spec.RAMBytes),
 		"-object", fmt.Sprintf("memory-backend-file,id=ram,size=%d,mem-path=%s,share=%s", spec.RAMBytes, fdPath(ramFD), share),
 		"-chardev", fmt.Sprintf("socket,id=console,fd=%d", consoleFD), "-serial", "chardev:console",
-		"-blockdev", "file,node-name=root,locking=off,read-only=on,filename=" + fdPath(rootFD),
+		"-blockdev", "file,node-name=root,locking=off,read-only=on,filename="+fdPath(rootFD),
 		"-device", "virtio-blk-device,drive=root",
 		// The disk does not outlive the host, so a flush would buy nothing.
-		"-blockdev", "file,node-name=disk,locking=off,cache.no-flush=on,filename=" + fdPath(diskFD),
+		"-blockdev", "file,node-name=disk,locking=off,cache.no-flush=on,filename="+fdPath(diskFD),
 		"-device", "virtio-blk-device,drive=disk,werror=stop",
 		"-device", fmt.Sprintf("virtio-serial-device,max_ports=%d", len(guestwire.Channels)+1),
 	)

@@ -38,7 +38,10 @@ func TestCopiesKeepTheBytesAndTheHoles(t *testing.T) {
 			t.Fatal(err)
 		}
 		var data int64
-		for extent := range extents(dst) {
+		for extent, err := range extents(dst) {
+			if err != nil {
+				t.Fatal(err)
+			}
 			data += extent.end - extent.start
 		}
 		if got, _ := os.ReadFile(dst.Name()); !bytes.Equal(got, want) || data > c.most {
