@@ -11,6 +11,8 @@ import (
 	guestv1 "github.com/glassbox/glassbox/proto/glassbox/guest/v1"
 )
 
+const lastSignal = 64
+
 // Process is a command that the guest has started.
 type Process struct{ stream *stream }
 
@@ -63,7 +65,7 @@ func (p *Process) Follow(stdout, stderr io.Writer) (syscall.WaitStatus, error) {
 		case *guestv1.ExecOutput_Stderr:
 			_, err = stderr.Write(output.Stderr)
 		case *guestv1.ExecOutput_WaitStatus:
-			if status := syscall.WaitStatus(output.WaitStatus); status.Exited() || status.Signaled() {
+			if status := syscall.WaitStatus(output.WaitStatus); status.Exited() || status.Signaled() && status.Signal() <= lastSignal {
 				return status, nil
 			}
 			err = fmt.Errorf("%w: wait status %#x", ErrGarbage, output.WaitStatus)
