@@ -55,6 +55,9 @@ func Run(ctx context.Context) error {
 	if err := watcher.Watch(process.Pid); err != nil {
 		return fmt.Errorf("watch the agent: %w", err)
 	}
+	if err := slackenTimers(); err != nil {
+		return err
+	}
 	// Memory that is free at the snapshot is zero, and costs the host nothing.
 	debug.FreeOSMemory()
 

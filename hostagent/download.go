@@ -4,6 +4,7 @@ package hostagent
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,6 +24,37 @@ import (
 // held on the host, so that none leaves before it is scanned and its digest
 // is on disk. Content is good only during the visit.
 func (s *Session) Download(ctx context.Context, name string, visit func(File) error) error {
+	return s.download(ctx, name, func(File) error { return nil }, visit)
+}
+
+// Read downloads one regular file of at most most bytes into memory.
+func (s *Session) Read(ctx context.Context, name string, most uint64) (read File, _ error) {
+	suits := func(file File) error {
+		if !file.isRegular() {
+			return &Refusal{Errno: syscall.EISDIR, Message: file.Path + " is not a regular file"}
+		}
+		if file.Size > most {
+			return &Refusal{Errno: syscall.EFBIG, Message: fmt.Sprintf("%s is larger than %d bytes", file.Path, most)}
+		}
+		return nil
+	}
+	err := s.download(ctx, name, suits, func(file File) error {
+		// The size that the guest first gave was only its word.
+		if err := suits(file); err != nil {
+			return err
+		}
+		content, err := io.ReadAll(file.Content)
+		read, read.Content = file, bytes.NewReader(content)
+		return err
+	})
+	if err == nil && read.Content == nil {
+		err = s.lose(errNoAnswer)
+	}
+	return read, err
+}
+
+// download asks suits about each entry before it takes its content.
+func (s *Session) download(ctx context.Context, name string, suits, visit func(File) error) error {
 	ctx, release := s.bound(ctx)
 	defer release()
 	hold, err := os.CreateTemp(s.scratch, ".download")
@@ -39,7 +71,7 @@ func (s *Session) Download(ctx context.Context, name string, visit func(File) er
 		allowance: s.newBudget("files.max_download_bytes", rules.GetMaxDownloadBytes()),
 	}
 	request := &guestv1.FileRequest{Within: rules.GetExportable(), Operation: &guestv1.FileRequest_Download{Download: &guestv1.Nothing{}}}
-	err = s.askFiles(ctx, name, request, func(file File) error { return d.begin(ctx, file) }, d.take)
+	err = s.askFiles(ctx, name, request, func(file File) error { return cmp.Or(suits(file), d.begin(ctx, file)) }, d.take)
 	if err == nil {
 		err = d.release(ctx)
 	}

@@ -30,6 +30,8 @@ type Command struct {
 	Timeout time.Duration
 	// Terminal puts it on a pseudo-terminal, whose output goes to Stdout.
 	Terminal *glassboxv1.TerminalSize
+	// NoInput gives it an empty standard input.
+	NoInput bool
 	// Caller is recorded as having asked for it.
 	Caller *glassboxv1.Caller
 	// A writer that blocks slows the command, and one that fails gives it
@@ -67,7 +69,8 @@ func (s *Session) Execute(command Command) (*Execution, error) {
 	}
 	e := &Execution{
 		session: s, number: s.commands.Add(1), stdin: newTally(), stdout: newTally(), stderr: newTally(),
-		terminal: command.Terminal != nil, launched: make(chan struct{}), done: make(chan struct{}),
+		terminal: command.Terminal != nil, inputClosed: command.NoInput,
+		launched: make(chan struct{}), done: make(chan struct{}),
 	}
 	if err := s.record.commit(command.observation(e.number)); err != nil {
 		s.work.Done()
@@ -138,7 +141,7 @@ type ending struct {
 func (e *Execution) converse(ctx context.Context, command Command) ending {
 	process, err := e.session.guest.Exec(ctx, &guestv1.Exec{
 		Command: e.number, Argv: asBytes(command.Argv), Environment: asBytes(command.Environment),
-		Directory: []byte(command.Directory), User: text(command.User), Terminal: windowSize(command.Terminal),
+		Directory: []byte(command.Directory), User: text(command.User), Terminal: windowSize(command.Terminal), NoInput: command.NoInput,
 	})
 	e.process = process
 	close(e.launched)

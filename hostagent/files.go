@@ -16,13 +16,15 @@ import (
 	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
 )
 
+var errNoAnswer = fmt.Errorf("%w: no file and no error", guestclient.ErrGarbage)
+
 // Stat describes a file, without following a link that is named.
 func (s *Session) Stat(ctx context.Context, name string) (File, error) {
 	files, err := s.operate(ctx, "stat", name, 1, &guestv1.FileRequest{
 		Within: s.policy.GetFiles().GetExportable(), Operation: &guestv1.FileRequest_Stat{Stat: &guestv1.Nothing{}},
 	})
 	if err == nil && len(files) == 0 {
-		err = s.lose(fmt.Errorf("%w: no file and no error", guestclient.ErrGarbage))
+		err = s.lose(errNoAnswer)
 	}
 	if err != nil {
 		return File{}, err

@@ -89,6 +89,9 @@ func chooseDriver(runtime string) (machine.Driver, error) {
 	return nil, fmt.Errorf("no runtime %q; choose auto, qemu, qemu-kvm or qemu-emulated", runtime)
 }
 
+// Isolation is "kvm" or "emulated".
+func (h *Host) Isolation() string { return h.driver.Isolation() }
+
 // Prepare builds and loads what sessions with these limits start from. Start
 // does so too; calling it first lets that overlap with other work.
 func (h *Host) Prepare(ctx context.Context, limits *glassboxv1.Limits) error {

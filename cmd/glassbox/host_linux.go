@@ -5,19 +5,24 @@ import (
 	"embed"
 	"fmt"
 	"os"
+	"os/user"
 	"path/filepath"
+	"strconv"
 
 	"github.com/spf13/cobra"
 
 	"github.com/glassbox/glassbox/hostagent"
 	"github.com/glassbox/glassbox/ledger"
+	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
 )
 
 //go:embed embedded
 var embedded embed.FS
 
 // hostCommands returns the commands that need a Linux host.
-func hostCommands() []*cobra.Command { return []*cobra.Command{newRunCommand(), newDoctorCommand()} }
+func hostCommands() []*cobra.Command {
+	return []*cobra.Command{newRunCommand(), newServeCommand(), newAPIKeyCommand(), newConfigCommand(), newDoctorCommand()}
+}
 
 // recoverSessions closes the sessions whose process has died.
 func recoverSessions(ctx context.Context, l *ledger.Ledger) error {
@@ -39,4 +44,14 @@ func hostConfig(cmd *cobra.Command, runtime string) (hostagent.Config, error) {
 		DataDir: data, CacheDir: filepath.Join(cache, "glassbox"), GuestInit: guestInit, Runtime: runtime,
 		Mirror: os.Getenv("GLASSBOX_DEBIAN_MIRROR"), Version: version, Progress: cmd.ErrOrStderr(),
 	}, nil
+}
+
+// localCaller is whoever runs this program, acting for a tenant.
+func localCaller(tenant string) *glassboxv1.Caller {
+	who := &glassboxv1.Caller{Tenant: tenant, User: strconv.Itoa(os.Getuid())}
+	if account, err := user.Current(); err == nil {
+		who.User = account.Username
+	}
+	who.Host, _ = os.Hostname()
+	return who
 }

@@ -7,7 +7,6 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"os/user"
 	"path/filepath"
 	"strconv"
 	"syscall"
@@ -16,7 +15,6 @@ import (
 
 	"github.com/glassbox/glassbox/hostagent"
 	"github.com/glassbox/glassbox/ledger"
-	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
 )
 
 // localTenant owns the sessions of `glassbox run`.
@@ -68,11 +66,7 @@ func (f *runFlags) plan(cmd *cobra.Command, argv []string) (j job, err error) {
 	if j.spec.Limits, j.spec.Policy, err = f.read(); err != nil {
 		return j, err
 	}
-	j.spec.Caller = &glassboxv1.Caller{Tenant: localTenant, User: strconv.Itoa(os.Getuid())}
-	if account, err := user.Current(); err == nil {
-		j.spec.Caller.User = account.Username
-	}
-	j.spec.Caller.Host, _ = os.Hostname()
+	j.spec.Caller = localCaller(localTenant)
 	j.command = hostagent.Command{
 		Argv: argv, Directory: f.directory, User: f.user, Timeout: f.timeout.Duration,
 		Stdout: cmd.OutOrStdout(), Stderr: cmd.ErrOrStderr(),

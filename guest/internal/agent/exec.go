@@ -38,7 +38,11 @@ func (a *agent) exec(conn *guestwire.Conn, request *guestv1.Exec) error {
 	defer a.commands.Delete(request.GetCommand())
 	failure := conn.Send(&guestv1.ExecOutput{Output: &guestv1.ExecOutput_Started{Started: &guestv1.Nothing{}}})
 
-	go c.feed(conn)
+	if request.GetNoInput() {
+		c.input.Close()
+	} else {
+		go c.feed(conn)
+	}
 	var forwarding sync.WaitGroup
 	for _, output := range c.outputs {
 		forwarding.Go(func() { output.forward(conn) })

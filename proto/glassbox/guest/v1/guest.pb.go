@@ -515,7 +515,9 @@ type Exec struct {
 	Directory   []byte                 `protobuf:"bytes,4,opt,name=directory,proto3" json:"directory,omitempty"`
 	User        string                 `protobuf:"bytes,5,opt,name=user,proto3" json:"user,omitempty"`
 	// Set to run it on a pseudo-terminal.
-	Terminal      *WindowSize `protobuf:"bytes,6,opt,name=terminal,proto3" json:"terminal,omitempty"`
+	Terminal *WindowSize `protobuf:"bytes,6,opt,name=terminal,proto3" json:"terminal,omitempty"`
+	// No ExecInput follows.
+	NoInput       bool `protobuf:"varint,7,opt,name=no_input,json=noInput,proto3" json:"no_input,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -590,6 +592,13 @@ func (x *Exec) GetTerminal() *WindowSize {
 		return x.Terminal
 	}
 	return nil
+}
+
+func (x *Exec) GetNoInput() bool {
+	if x != nil {
+		return x.NoInput
+	}
+	return false
 }
 
 type WindowSize struct {
@@ -1445,14 +1454,15 @@ const file_glassbox_guest_v1_guest_proto_rawDesc = "" +
 	"\x06Status\x12\x14\n" +
 	"\x05errno\x18\x01 \x01(\rR\x05errno\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\fR\amessage\x12\x18\n" +
-	"\aoutside\x18\x03 \x01(\bR\aoutside\"\xc3\x01\n" +
+	"\aoutside\x18\x03 \x01(\bR\aoutside\"\xde\x01\n" +
 	"\x04Exec\x12\x18\n" +
 	"\acommand\x18\x01 \x01(\rR\acommand\x12\x12\n" +
 	"\x04argv\x18\x02 \x03(\fR\x04argv\x12 \n" +
 	"\venvironment\x18\x03 \x03(\fR\venvironment\x12\x1c\n" +
 	"\tdirectory\x18\x04 \x01(\fR\tdirectory\x12\x12\n" +
 	"\x04user\x18\x05 \x01(\tR\x04user\x129\n" +
-	"\bterminal\x18\x06 \x01(\v2\x1d.glassbox.guest.v1.WindowSizeR\bterminal\":\n" +
+	"\bterminal\x18\x06 \x01(\v2\x1d.glassbox.guest.v1.WindowSizeR\bterminal\x12\x19\n" +
+	"\bno_input\x18\a \x01(\bR\anoInput\":\n" +
 	"\n" +
 	"WindowSize\x12\x12\n" +
 	"\x04rows\x18\x01 \x01(\rR\x04rows\x12\x18\n" +

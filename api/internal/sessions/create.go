@@ -1,0 +1,198 @@
+//go:build linux
+
+package sessions
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"runtime"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/glassbox/glassbox/api/internal/admission"
+	"github.com/glassbox/glassbox/api/internal/config"
+	"github.com/glassbox/glassbox/api/internal/output"
+	"github.com/glassbox/glassbox/api/internal/problem"
+	"github.com/glassbox/glassbox/api/internal/store"
+	"github.com/glassbox/glassbox/api/internal/trail"
+	"github.com/glassbox/glassbox/hostagent"
+	"github.com/glassbox/glassbox/internal/caller"
+	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
+	"github.com/glassbox/glassbox/proto/glassbox/v1/glassboxv1connect"
+)
+
+func startsAtOnce() int { return 2 * runtime.GOMAXPROCS(0) }
+
+type idempotency struct{ tenant, key string }
+
+// CreateSession implements SessionService.
+func (s *Service) CreateSession(ctx context.Context, request *glassboxv1.CreateSessionRequest) (*glassboxv1.CreateSessionResponse, error) {
+	response, err := s.createOnce(ctx, request)
+	err = trail.Call(ctx, s.parts.Records, glassboxv1connect.SessionServiceCreateSessionProcedure, response.GetSession().GetId(), explain(err))
+	return response, err
+}
+
+func (s *Service) createOnce(ctx context.Context, request *glassboxv1.CreateSessionRequest) (*glassboxv1.CreateSessionResponse, error) {
+	key := idempotency{caller.Of(ctx).GetTenant(), request.GetIdempotencyKey()}
+	if key.key == "" {
+		return s.create(ctx, request)
+	}
+	release, err := s.hold(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	earlier, err := s.parts.Store.SessionByKey(ctx, key.tenant, key.key)
+	switch {
+	case errors.Is(err, store.ErrNotFound):
+		return s.create(ctx, request)
+	case err != nil:
+		return nil, err
+	case !bytes.Equal(earlier.RequestHash, requestHash(request)):
+		return nil, problem.IdempotencyConflict.Errorf("this idempotency_key made session %s, from a different request", earlier.GetId())
+	}
+	state, err := s.find(ctx, earlier.GetId())
+	return &glassboxv1.CreateSessionResponse{Session: state, Receipt: earlier.OpenReceipt}, err
+}
+
+// requestHash leaves out the environment's values, which a hash would let one guess at.
+func requestHash(request *glassboxv1.CreateSessionRequest) []byte {
+	request = proto.CloneOf(request)
+	for name := range request.GetEnvironment() {
+		request.Environment[name] = ""
+	}
+	encoded, _ := proto.MarshalOptions{Deterministic: true}.Marshal(request) // it was just decoded
+	sum := sha256.Sum256(encoded)
+	return sum[:]
+}
+
+// hold makes requests with one key take turns.
+func (s *Service) hold(ctx context.Context, key idempotency) (release func(), _ error) {
+	for {
+		s.mu.Lock()
+		turn, taken := s.creating[key]
+		if !taken {
+			turn = make(chan struct{})
+			s.creating[key] = turn
+		}
+		s.mu.Unlock()
+		if !taken {
+			return func() {
+				s.mu.Lock()
+				defer s.mu.Unlock()
+				delete(s.creating, key)
+				close(turn)
+			}, nil
+		}
+		if err := await(ctx, turn); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func await(ctx context.Context, done <-chan struct{}) error {
+	select {
+	case <-done:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+func (s *Service) specFor(ctx context.Context, request *glassboxv1.CreateSessionRequest) (spec hostagent.Spec, err error) {
+	spec = hostagent.Spec{Caller: caller.Of(ctx), Labels: request.GetLabels()}
+	tenant := s.parts.Config.Tenant(spec.Caller.GetTenant())
+	if name := request.GetTemplate(); name != "" && name != "base" {
+		return spec, problem.NotFound.Errorf("no template %q; this host has \"base\"", name)
+	}
+	if spec.Limits, err = config.Limits(tenant, request.GetLimits()); err != nil {
+		return spec, explainRequest("limits", err)
+	}
+	if len(request.GetPolicy().GetFiles().GetScanner()) > 0 {
+		return spec, problem.PolicyDenied.Errorf("policy.files.scanner runs on the host, so only the server's configuration may name one")
+	}
+	if spec.Policy, err = hostagent.NarrowPolicy(tenant.GetPolicy(), request.GetPolicy()); err == nil {
+		err = s.parts.Host.Admit(spec.Policy)
+	}
+	return spec, explainRequest("policy", err)
+}
+
+func (s *Service) create(ctx context.Context, request *glassboxv1.CreateSessionRequest) (*glassboxv1.CreateSessionResponse, error) {
+	spec, err := s.specFor(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	tenant := spec.Caller.GetTenant()
+	release, err := s.queue.Admit(ctx, admission.Request{
+		Tenant: tenant, Quota: int(s.parts.Config.Tenant(tenant).GetMaxSessions()), MemoryBytes: spec.Limits.GetMemoryBytes(),
+	})
+	if err != nil {
+		return nil, err
+	}
+	started, err := s.start(ctx, spec)
+	if err != nil {
+		release()
+		return nil, err
+	}
+
+	// From here the session exists, whether or not its caller stays.
+	ctx = context.WithoutCancel(ctx)
+	now, opening := time.Now(), started.Opening()
+	live := &session{
+		Session: started, environment: request.GetEnvironment(), output: s.outputOf(started.ID().String()),
+		closed: make(chan struct{}), changed: make(chan struct{}), executions: map[uint32]*execution{},
+		state: &glassboxv1.Session{
+			Id: started.ID().String(), Tenant: tenant, State: glassboxv1.State_STATE_RUNNING, Labels: spec.Labels,
+			Template: opening.GetTemplate(), Runtime: opening.GetRuntime(), Limits: opening.GetLimits(), Policy: spec.Policy,
+			CreateTime: timestamppb.New(now), Deadline: timestamppb.New(now.Add(spec.Limits.GetLifetime().AsDuration())),
+		},
+	}
+	receipt, err := started.Receipt(ctx)
+	if err == nil {
+		row := store.Session{Session: live.state, RequestHash: requestHash(request), OpenReceipt: receipt.String()}
+		err = s.parts.Store.AddSession(ctx, row, request.GetIdempotencyKey())
+	}
+	if err != nil {
+		_, _, closed := started.Close(hostagent.ReasonInterrupted)
+		release()
+		return nil, errors.Join(err, closed)
+	}
+	state, _ := live.view()
+	s.mu.Lock()
+	s.live[state.GetId()] = live
+	s.mu.Unlock()
+	s.parts.Log.InfoContext(ctx, "session started", "session", state.GetId(), "tenant", tenant)
+	go s.own(ctx, live, release)
+	return &glassboxv1.CreateSessionResponse{Session: state, Receipt: receipt.String()}, nil
+}
+
+func (s *Service) start(ctx context.Context, spec hostagent.Spec) (*hostagent.Session, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(s.closingAll, func() { cancel(admission.ErrClosed) })()
+	began := time.Now()
+	// A new size of machine boots first, which must not take a place from the rest.
+	if err := s.parts.Host.Prepare(ctx, spec.Limits); err != nil {
+		return nil, err
+	}
+	select {
+	case s.starting <- struct{}{}:
+		defer func() { <-s.starting }()
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+	started, err := s.parts.Host.Start(ctx, s.parts.Records, spec)
+	if err != nil && ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	s.metrics.starts.Observe(time.Since(began).Seconds())
+	return started, err
+}
+
+func (s *Service) outputOf(session string) *output.Folder {
+	return output.Open(s.parts.DataDir, session, s.parts.Config.GetOutput().GetSessionBytes())
+}

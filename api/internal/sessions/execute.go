@@ -1,0 +1,149 @@
+//go:build linux
+
+package sessions
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"strconv"
+	"strings"
+	"sync"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/glassbox/glassbox/api/internal/output"
+	"github.com/glassbox/glassbox/api/internal/problem"
+	"github.com/glassbox/glassbox/api/internal/store"
+	"github.com/glassbox/glassbox/hostagent"
+	"github.com/glassbox/glassbox/internal/caller"
+	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
+)
+
+// execution is a command, running or ended.
+type execution struct {
+	number uint32
+	output *output.Folder
+	// running and spool are nil if it had ended when it was looked up.
+	running  *hostagent.Execution
+	spool    *output.Spool
+	terminal bool
+
+	// started has no result. ended is set once done is closed.
+	started, ended *glassboxv1.Execution
+	done           chan struct{}
+}
+
+func executionID(session string, number uint32) string { return fmt.Sprintf("%s-%d", session, number) }
+
+func (e *execution) view() *glassboxv1.Execution {
+	select {
+	case <-e.done:
+		return e.ended
+	default:
+		return e.started
+	}
+}
+
+func (e *execution) wait(ctx context.Context) (*glassboxv1.Execution, error) {
+	err := await(ctx, e.done)
+	return e.view(), err
+}
+
+func (s *Service) findExecution(ctx context.Context, id string) (*execution, error) {
+	sessionID, digits, _ := strings.Cut(id, "-")
+	number, _ := strconv.ParseUint(digits, 10, 32)
+	if live := s.findLive(ctx, sessionID); live != nil {
+		live.mu.Lock()
+		found := live.executions[uint32(number)]
+		live.mu.Unlock()
+		if found != nil {
+			return found, nil
+		}
+	}
+	var stored *glassboxv1.Execution
+	_, err := s.parts.Store.Session(ctx, caller.Of(ctx).GetTenant(), sessionID)
+	if err == nil {
+		stored, err = s.parts.Store.Execution(ctx, sessionID, id)
+	}
+	if errors.Is(err, store.ErrNotFound) {
+		return nil, problem.Missing("execution", id)
+	}
+	found := &execution{number: uint32(number), output: s.outputOf(sessionID), ended: stored, done: make(chan struct{})}
+	close(found.done)
+	return found, err
+}
+
+// execute starts a command. Unless its input stays open, that is stdin and no more.
+func (s *Service) execute(ctx context.Context, request *glassboxv1.StartExecutionRequest, stdin []byte) (*execution, error) {
+	live, err := s.running(ctx, request.GetSessionId())
+	if err != nil {
+		return nil, err
+	}
+	timeout := request.GetTimeout().AsDuration()
+	if longest := live.Opening().GetLimits().GetExecutionTime().AsDuration(); timeout > longest && longest > 0 {
+		return nil, problem.Invalid.Errorf("timeout: %v is longer than the session's execution time, %v", timeout, longest)
+	}
+	e := &execution{output: live.output, spool: live.output.NewSpool(), terminal: request.GetTerminal() != nil, done: make(chan struct{})}
+	command := hostagent.Command{
+		Argv: request.GetArgv(), Directory: request.GetDirectory(), User: request.GetUser(), Timeout: timeout,
+		Terminal: request.GetTerminal(), Caller: caller.Of(ctx), NoInput: !request.GetStdin() && !e.terminal && len(stdin) == 0,
+		Stdout: e.spool.Writer(output.Stdout), Stderr: e.spool.Writer(output.Stderr),
+	}
+	variables := map[string]string{}
+	maps.Copy(variables, live.environment)
+	maps.Copy(variables, request.GetEnvironment())
+	for name, value := range variables {
+		command.Environment = append(command.Environment, name+"="+value)
+	}
+
+	// The session's owner stores it as closed only when it can take this for writing.
+	live.finishing.RLock()
+	if e.running, err = live.Execute(command); err != nil {
+		live.finishing.RUnlock()
+		return nil, explain(err)
+	}
+	ctx = context.WithoutCancel(ctx)
+	e.number = e.running.Number()
+	e.spool.Begin(e.number, func() { _ = live.NoteOutputLimit(ctx, e.number) }) // the result says so too
+	e.started = &glassboxv1.Execution{Id: executionID(request.GetSessionId(), e.number), SessionId: request.GetSessionId(), StartTime: timestamppb.Now()}
+	live.mu.Lock()
+	live.executions[e.number] = e
+	live.mu.Unlock()
+	s.storeExecution(ctx, e.started)
+	go s.finish(ctx, live, e, stdin)
+	return e, nil
+}
+
+func (s *Service) finish(ctx context.Context, live *session, e *execution, stdin []byte) {
+	defer live.finishing.RUnlock()
+	var feeding sync.WaitGroup
+	defer feeding.Wait()
+	if len(stdin) > 0 {
+		feeding.Go(func() {
+			_, _ = e.running.Write(stdin) // a command need not read it all
+			e.running.CloseInput()
+		})
+	}
+	end := e.running.Result()
+	e.ended = proto.CloneOf(e.started)
+	e.ended.Result = resultOf(end, e.spool.Close())
+	// The ledger has the result on disk, and a restart takes it from there.
+	close(e.done)
+	s.metrics.executions.WithLabelValues(end.GetReason()).Inc()
+	if s.storeExecution(ctx, e.ended) {
+		live.mu.Lock()
+		defer live.mu.Unlock()
+		delete(live.executions, e.number)
+	}
+}
+
+func (s *Service) storeExecution(ctx context.Context, execution *glassboxv1.Execution) bool {
+	err := s.parts.Store.PutExecution(ctx, execution)
+	if err != nil {
+		s.parts.Log.ErrorContext(ctx, "an execution could not be stored", "execution", execution.GetId(), "error", err)
+	}
+	return err == nil
+}

@@ -1,0 +1,98 @@
+//go:build linux
+
+package sessions
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"path"
+	"strings"
+	"syscall"
+	"unicode/utf8"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/glassbox/glassbox/api/internal/problem"
+	"github.com/glassbox/glassbox/hostagent"
+	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
+)
+
+var fileTypes = map[uint32]glassboxv1.FileType{
+	syscall.S_IFREG: glassboxv1.FileType_FILE_TYPE_REGULAR,
+	syscall.S_IFDIR: glassboxv1.FileType_FILE_TYPE_FOLDER,
+	syscall.S_IFLNK: glassboxv1.FileType_FILE_TYPE_SYMLINK,
+}
+
+func fileInfo(file hostagent.File) *glassboxv1.FileInfo {
+	info := &glassboxv1.FileInfo{
+		Path: file.Path, Type: cmp.Or(fileTypes[file.Mode&syscall.S_IFMT], glassboxv1.FileType_FILE_TYPE_OTHER),
+		Permissions: proto.Uint32(file.Mode & 0o777), SymlinkTarget: []byte(file.SymlinkTarget),
+		ModifyTime: timestamppb.New(file.Modified), Size: file.Size, Sha256: file.SHA256,
+	}
+	if !utf8.ValidString(file.Path) {
+		info.Path, info.RawPath = strings.ToValidUTF8(file.Path, "\uFFFD"), []byte(file.Path)
+	}
+	return info
+}
+
+// in does something in the caller's running session.
+func (s *Service) in(ctx context.Context, id string, do func(*session) error) error {
+	live, err := s.running(ctx, id)
+	if err != nil {
+		return err
+	}
+	return explain(do(live))
+}
+
+// ListFolder implements FileService.
+func (s *Service) ListFolder(ctx context.Context, request *glassboxv1.ListFolderRequest) (*glassboxv1.ListFolderResponse, error) {
+	response := &glassboxv1.ListFolderResponse{}
+	return response, s.in(ctx, request.GetSessionId(), func(live *session) error {
+		after, err := base64.RawURLEncoding.DecodeString(request.GetPageToken())
+		if err != nil {
+			return problem.Invalid.Errorf("page_token: it is not from an earlier page")
+		}
+		size := cmp.Or(request.GetPageSize(), 1000)
+		files, err := live.List(ctx, request.GetPath(), string(after), size+1)
+		if len(files) > int(size) {
+			files, response.NextPageToken = files[:size], base64.RawURLEncoding.EncodeToString([]byte(path.Base(files[size-1].Path)))
+		}
+		for _, file := range files {
+			response.Files = append(response.Files, fileInfo(file))
+		}
+		return err
+	})
+}
+
+// StatFile implements FileService.
+func (s *Service) StatFile(ctx context.Context, request *glassboxv1.StatFileRequest) (*glassboxv1.StatFileResponse, error) {
+	response := &glassboxv1.StatFileResponse{}
+	return response, s.in(ctx, request.GetSessionId(), func(live *session) error {
+		file, err := live.Stat(ctx, request.GetPath())
+		response.File = fileInfo(file)
+		return err
+	})
+}
+
+// MakeFolder implements FileService.
+func (s *Service) MakeFolder(ctx context.Context, request *glassboxv1.MakeFolderRequest) (*glassboxv1.MakeFolderResponse, error) {
+	return &glassboxv1.MakeFolderResponse{}, s.in(ctx, request.GetSessionId(), func(live *session) error {
+		return live.MakeFolder(ctx, request.GetPath())
+	})
+}
+
+// MoveFile implements FileService.
+func (s *Service) MoveFile(ctx context.Context, request *glassboxv1.MoveFileRequest) (*glassboxv1.MoveFileResponse, error) {
+	return &glassboxv1.MoveFileResponse{}, s.in(ctx, request.GetSessionId(), func(live *session) error {
+		return live.Move(ctx, request.GetPath(), request.GetDestination())
+	})
+}
+
+// RemoveFile implements FileService.
+func (s *Service) RemoveFile(ctx context.Context, request *glassboxv1.RemoveFileRequest) (*glassboxv1.RemoveFileResponse, error) {
+	return &glassboxv1.RemoveFileResponse{}, s.in(ctx, request.GetSessionId(), func(live *session) error {
+		return live.Remove(ctx, request.GetPath(), request.GetRecursive())
+	})
+}

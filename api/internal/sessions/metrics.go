@@ -1,0 +1,51 @@
+//go:build linux
+
+package sessions
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/glassbox/glassbox/api/internal/admission"
+	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
+)
+
+// metrics name no tenant or session, since /metrics needs no key.
+type metrics struct {
+	starts                   prometheus.Histogram
+	sessions, executions     *prometheus.CounterVec
+	cpu, records, recordLoss prometheus.Counter
+}
+
+func newMetrics(registry prometheus.Registerer, queue *admission.Queue, capacity uint32) *metrics {
+	with := promauto.With(registry)
+	gauge := func(name, help string, read func() int) {
+		with.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, func() float64 { return float64(read()) })
+	}
+	gauge("glassbox_sessions", "Sessions that are starting, running or closing.", func() int { admitted, _ := queue.Load(); return admitted })
+	gauge("glassbox_sessions_queued", "Creates that wait for room.", func() int { _, waiting := queue.Load(); return waiting })
+	gauge("glassbox_sessions_capacity", "The most sessions at once.", func() int { return int(capacity) })
+	counter := func(name, help string) prometheus.Counter {
+		return with.NewCounter(prometheus.CounterOpts{Name: name, Help: help})
+	}
+	byReason := func(name, help string) *prometheus.CounterVec {
+		return with.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, []string{"reason"})
+	}
+	return &metrics{
+		starts: with.NewHistogram(prometheus.HistogramOpts{
+			Name: "glassbox_session_start_seconds", Help: "From admission until a session is ready.", Buckets: prometheus.ExponentialBuckets(0.025, 2, 12),
+		}),
+		sessions:   byReason("glassbox_sessions_closed_total", "Sessions that have closed."),
+		executions: byReason("glassbox_executions_total", "Executions that have ended."),
+		cpu:        counter("glassbox_session_cpu_seconds_total", "CPU time of closed sessions."),
+		records:    counter("glassbox_guest_records_total", "Records from the sensors of closed sessions."),
+		recordLoss: counter("glassbox_guest_records_lost_total", "Records that those sensors lost."),
+	}
+}
+
+func (m *metrics) sessionEnded(summary *glassboxv1.SessionClose) {
+	m.sessions.WithLabelValues(summary.GetReason()).Inc()
+	m.cpu.Add(summary.GetUsage().GetCpuTime().AsDuration().Seconds())
+	m.records.Add(float64(summary.GetCoverage().GetGuestRecords()))
+	m.recordLoss.Add(float64(summary.GetCoverage().GetRecordsLost()))
+}

@@ -1,0 +1,198 @@
+//go:build linux
+
+// Package sessions serves the session, execution and file services on top of
+// the host agent. Every lookup goes through the caller's tenant, so another
+// tenant's id is one that does not exist. What is live is in memory, and each
+// change is stored before anyone is told of it.
+package sessions
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/glassbox/glassbox/api/internal/admission"
+	"github.com/glassbox/glassbox/api/internal/config"
+	"github.com/glassbox/glassbox/api/internal/output"
+	"github.com/glassbox/glassbox/api/internal/problem"
+	"github.com/glassbox/glassbox/api/internal/store"
+	"github.com/glassbox/glassbox/hostagent"
+	"github.com/glassbox/glassbox/internal/caller"
+	"github.com/glassbox/glassbox/ledger"
+	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
+)
+
+// Parts are what the service stands on.
+type Parts struct {
+	Config  *config.Config
+	DataDir string
+	Host    *hostagent.Host
+	Records *ledger.Ledger
+	Store   *store.Store
+	Log     *slog.Logger
+	Metrics prometheus.Registerer
+}
+
+// Service is safe for concurrent use.
+type Service struct {
+	parts   Parts
+	queue   *admission.Queue
+	metrics *metrics
+	// starting bounds the VMs that start at once: more only slows them all.
+	starting chan struct{}
+	// closeAll ends every session, those that are still starting too.
+	closingAll context.Context //nolint:containedctx // the service's own lifetime
+	closeAll   context.CancelFunc
+
+	mu       sync.Mutex
+	live     map[string]*session
+	creating map[idempotency]chan struct{}
+}
+
+// session is a session that this process started and has not stored as closed.
+type session struct {
+	*hostagent.Session
+	environment map[string]string
+	output      *output.Folder
+	// finishing is held for reading by each execution until its result is stored.
+	finishing sync.RWMutex
+	// closed is closed once all is freed and stored.
+	closed chan struct{}
+	// extending keeps the deadline that is shown in step with the one that holds.
+	extending sync.Mutex
+
+	mu         sync.Mutex
+	state      *glassboxv1.Session
+	changed    chan struct{}
+	executions map[uint32]*execution
+}
+
+// New ends the sessions that an earlier server left behind.
+func New(ctx context.Context, parts Parts) (*Service, error) {
+	capacity := parts.Config.GetCapacity()
+	s := &Service{
+		parts: parts, starting: make(chan struct{}, startsAtOnce()),
+		live: map[string]*session{}, creating: map[idempotency]chan struct{}{},
+		queue: admission.New(admission.Capacity{
+			Sessions: int(capacity.GetSessions()), MemoryBytes: capacity.GetMemoryBytes(),
+			Queue: int(capacity.GetQueue()), Wait: capacity.GetQueueWait().AsDuration(),
+		}),
+	}
+	s.closingAll, s.closeAll = context.WithCancel(context.WithoutCancel(ctx))
+	s.metrics = newMetrics(parts.Metrics, s.queue, capacity.GetSessions())
+	return s, s.recover(ctx)
+}
+
+// Drain refuses new sessions, lets the others go on until ctx ends, and then
+// closes them. It returns when none is left.
+func (s *Service) Drain(ctx context.Context) {
+	s.queue.Close()
+	defer context.AfterFunc(ctx, s.closeAll)()
+	for admitted, _ := s.queue.Load(); admitted > 0; admitted, _ = s.queue.Load() {
+		time.Sleep(20 * time.Millisecond)
+	}
+}
+
+// own follows a session to its end.
+func (s *Service) own(ctx context.Context, live *session, release func()) {
+	defer close(live.closed)
+	defer release()
+	select {
+	case <-live.Closing():
+	case <-s.closingAll.Done():
+	}
+	s.save(ctx, live, func(state *glassboxv1.Session) { state.State = glassboxv1.State_STATE_CLOSING })
+	summary, _, err := live.Close(hostagent.ReasonShutdown)
+	if err != nil {
+		s.parts.Log.ErrorContext(ctx, "a session's record is not sealed", "session", live.ID(), "error", err)
+	}
+	live.finishing.Lock()
+	defer live.finishing.Unlock()
+	s.metrics.sessionEnded(summary)
+	s.parts.Log.InfoContext(ctx, "session closed", "session", live.ID(), "reason", summary.GetReason())
+	// One that could not be stored stays here, so that its callers see the truth.
+	if s.save(ctx, live, func(state *glassboxv1.Session) { markClosed(state, summary, time.Now()) }) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.live, live.ID().String())
+	}
+}
+
+func markClosed(state *glassboxv1.Session, summary *glassboxv1.SessionClose, at time.Time) {
+	state.State, state.CloseTime = glassboxv1.State_STATE_CLOSED, timestamppb.New(at)
+	state.Reason, state.Message, state.Usage = summary.GetReason(), summary.GetMessage(), summary.GetUsage()
+	if summary.GetReason() != hostagent.ReasonDestroyed {
+		state.Fault = faultOf(summary.GetReason())
+	}
+}
+
+// save changes a session's state, tells its watchers, and reports whether it was stored.
+func (s *Service) save(ctx context.Context, live *session, change func(*glassboxv1.Session)) bool {
+	live.mu.Lock()
+	defer live.mu.Unlock()
+	change(live.state)
+	err := s.parts.Store.UpdateSession(context.WithoutCancel(ctx), live.state)
+	if err != nil {
+		s.parts.Log.ErrorContext(ctx, "a session's state could not be stored", "session", live.ID(), "error", err)
+	}
+	close(live.changed)
+	live.changed = make(chan struct{})
+	return err == nil
+}
+
+// view returns the session as it is, and a channel that is closed when that changes.
+func (l *session) view() (*glassboxv1.Session, <-chan struct{}) {
+	l.mu.Lock()
+	state, changed := proto.CloneOf(l.state), l.changed
+	l.mu.Unlock()
+	if state.GetState() != glassboxv1.State_STATE_CLOSED {
+		state.Usage = l.Usage()
+	}
+	return state, changed
+}
+
+// findLive returns the caller's session if it is in memory, or else nil.
+func (s *Service) findLive(ctx context.Context, id string) *session {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if live := s.live[id]; live != nil && live.Opening().GetCaller().GetTenant() == caller.Of(ctx).GetTenant() {
+		return live
+	}
+	return nil
+}
+
+func (s *Service) findStored(ctx context.Context, id string) (store.Session, error) {
+	row, err := s.parts.Store.Session(ctx, caller.Of(ctx).GetTenant(), id)
+	if errors.Is(err, store.ErrNotFound) {
+		err = problem.Missing("session", id)
+	}
+	return row, err
+}
+
+// find returns the caller's session in any state.
+func (s *Service) find(ctx context.Context, id string) (*glassboxv1.Session, error) {
+	if live := s.findLive(ctx, id); live != nil {
+		state, _ := live.view()
+		return state, nil
+	}
+	row, err := s.findStored(ctx, id)
+	return row.Session, err
+}
+
+// running returns the caller's session if it can be given work.
+func (s *Service) running(ctx context.Context, id string) (*session, error) {
+	if live := s.findLive(ctx, id); live != nil {
+		return live, nil
+	}
+	row, err := s.findStored(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	return nil, explain(&hostagent.Ended{Reason: row.GetReason(), Message: row.GetMessage()})
+}

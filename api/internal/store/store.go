@@ -1,0 +1,156 @@
+// Package store keeps the server's control state in SQLite: keys, sessions and
+// executions. It is an index for the API; the evidence is the ledger.
+package store
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+
+	"google.golang.org/protobuf/proto"
+	_ "modernc.org/sqlite" // the driver
+)
+
+// ErrNotFound means that there is no such row for that tenant.
+var ErrNotFound = errors.New("not found")
+
+// migrations[n] takes the schema from version n, kept as SQLite's
+// user_version, to n+1. Released entries never change.
+var migrations = []string{`
+	CREATE TABLE keys (
+		id          TEXT PRIMARY KEY,
+		tenant      TEXT NOT NULL,
+		secret_hash BLOB NOT NULL,
+		body        BLOB NOT NULL -- glassbox.v1.Key
+	) STRICT;
+	CREATE TABLE sessions (
+		position        INTEGER PRIMARY KEY,
+		id              TEXT NOT NULL UNIQUE,
+		tenant          TEXT NOT NULL,
+		state           INTEGER NOT NULL,
+		created         INTEGER NOT NULL, -- Unix nanoseconds, as is closed
+		closed          INTEGER,
+		labels          TEXT NOT NULL, -- a JSON object
+		idempotency_key TEXT,
+		request_hash    BLOB NOT NULL,
+		open_receipt    TEXT NOT NULL,
+		output_expired  INTEGER NOT NULL DEFAULT 0,
+		body            BLOB NOT NULL, -- glassbox.v1.Session
+		UNIQUE (tenant, idempotency_key)
+	) STRICT;
+	CREATE INDEX sessions_by_tenant ON sessions (tenant, position);
+	CREATE INDEX sessions_with_output ON sessions (closed) WHERE NOT output_expired;
+	CREATE TABLE executions (
+		session TEXT NOT NULL,
+		id      TEXT NOT NULL,
+		ended   INTEGER NOT NULL,
+		body    BLOB NOT NULL, -- glassbox.v1.Execution
+		PRIMARY KEY (session, id)
+	) STRICT, WITHOUT ROWID;
+`}
+
+// Store is safe for concurrent use, also by several processes.
+type Store struct {
+	// durable syncs each commit. quick does not, and so survives a killed
+	// process but not a power cut: it serves reads, and executions, whose
+	// results the ledger has already synced.
+	durable, quick *sql.DB
+}
+
+// Open opens, creates or upgrades the database in the data folder.
+func Open(ctx context.Context, dataDir string) (*Store, error) {
+	if err := os.MkdirAll(dataDir, 0o700); err != nil {
+		return nil, err
+	}
+	path := filepath.Join(dataDir, "control.db")
+	open := func(synchronous string, connections int) (*sql.DB, error) {
+		db, err := sql.Open("sqlite", (&url.URL{Scheme: "file", Path: path, RawQuery: url.Values{
+			"_pragma": {"busy_timeout(30000)", "journal_mode(WAL)", "synchronous(" + synchronous + ")"}, "_txlock": {"immediate"},
+		}.Encode()}).String())
+		if err == nil {
+			db.SetMaxOpenConns(connections)
+			db.SetMaxIdleConns(connections)
+		}
+		return db, err
+	}
+	durable, err := open("FULL", 1)
+	if err != nil {
+		return nil, err
+	}
+	quick, err := open("NORMAL", 4)
+	if err != nil {
+		return nil, errors.Join(err, durable.Close())
+	}
+	s := &Store{durable, quick}
+	if err := s.migrate(ctx); err != nil {
+		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), s.Close())
+	}
+	return s, nil
+}
+
+func (s *Store) migrate(ctx context.Context) error {
+	tx, err := s.durable.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer tx.Rollback() //nolint:errcheck // nothing to undo after a commit
+	var version int
+	if err := tx.QueryRowContext(ctx, "PRAGMA user_version").Scan(&version); err != nil {
+		return err
+	}
+	if version > len(migrations) {
+		return fmt.Errorf("its format is version %d, and this release knows up to %d; upgrade glassbox", version, len(migrations))
+	}
+	for ; version < len(migrations); version++ {
+		if _, err := tx.ExecContext(ctx, fmt.Sprintf("%s; PRAGMA user_version = %d", migrations[version], version+1)); err != nil {
+			return err
+		}
+	}
+	return tx.Commit()
+}
+
+// Close closes the database.
+func (s *Store) Close() error { return errors.Join(s.quick.Close(), s.durable.Close()) }
+
+// body lets a message be a column.
+type body struct{ proto.Message }
+
+func (b body) Value() (driver.Value, error) { return proto.Marshal(b.Message) }
+
+func (b body) Scan(value any) error {
+	encoded, _ := value.([]byte)
+	return proto.Unmarshal(encoded, b.Message)
+}
+
+// collect runs a query and scans each row with scan.
+func collect[T any](ctx context.Context, db *sql.DB, scan func(*sql.Rows) (T, error), query string, arguments ...any) ([]T, error) {
+	rows, err := db.QueryContext(ctx, query, arguments...)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var all []T
+	for rows.Next() {
+		item, err := scan(rows)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, item)
+	}
+	return all, rows.Err()
+}
+
+func first[T any](all []T, err error) (one T, _ error) {
+	if err == nil && len(all) == 0 {
+		err = ErrNotFound
+	}
+	if err != nil {
+		return one, err
+	}
+	return all[0], nil
+}

@@ -1,0 +1,76 @@
+//go:build linux
+
+package api
+
+import (
+	"context"
+	"io"
+	"net/http"
+
+	"connectrpc.com/connect"
+	"connectrpc.com/grpchealth"
+	"connectrpc.com/grpcreflect"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/glassbox/glassbox/api/internal/audit"
+	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
+	"github.com/glassbox/glassbox/proto/glassbox/v1/glassboxv1connect"
+)
+
+// routes is the one list of what is served, and of who may call it.
+func (s *server) routes() http.Handler {
+	const run, auditor, admin = glassboxv1.Role_ROLE_RUN, glassboxv1.Role_ROLE_AUDIT, glassboxv1.Role_ROLE_ADMIN
+	mux, options := http.NewServeMux(), s.gate.Options()
+	guard := func(roles ...glassboxv1.Role) func(string, http.Handler) {
+		return func(pattern string, handler http.Handler) { mux.Handle(pattern, s.gate.Guard(pattern, roles, handler)) }
+	}
+	plain := func(role glassboxv1.Role, pattern string, handle func(http.ResponseWriter, *http.Request) error) {
+		guard(role)(pattern, s.gate.Route(pattern, handle))
+	}
+	evidence := audit.New(s.keys.service.Records)
+	sessionsPath, sessionsHandler := glassboxv1connect.NewSessionServiceHandler(s.sessions, options)
+	auditPath, auditHandler := glassboxv1connect.NewAuditServiceHandler(evidence, options)
+
+	guard(run)(sessionsPath, sessionsHandler)
+	guard(run, auditor)(glassboxv1connect.SessionServiceGetSessionProcedure, sessionsHandler)
+	guard(run, auditor)(glassboxv1connect.SessionServiceListSessionsProcedure, sessionsHandler)
+	guard(run, auditor)(glassboxv1connect.SessionServiceWatchSessionProcedure, sessionsHandler)
+	guard(run)(glassboxv1connect.NewExecutionServiceHandler(s.sessions, options))
+	guard(run)(glassboxv1connect.NewFileServiceHandler(s.sessions, options))
+	guard(auditor)(auditPath, auditHandler)
+	guard(auditor, run)(glassboxv1connect.AuditServiceGetCheckpointProcedure, auditHandler)
+	guard(admin)(glassboxv1connect.NewKeyServiceHandler(s.keys.service, options))
+	plain(run, "GET /v1/executions/{id}/output", s.sessions.ServeOutput)
+	plain(run, "GET /v1/executions/{id}/terminal", s.sessions.ServeTerminal)
+	plain(auditor, "GET /v1/sessions/{id}/bundle", evidence.ServeBundle)
+
+	// These tell nothing of any tenant, and need no key.
+	reflector := grpcreflect.NewStaticReflector(
+		glassboxv1connect.SessionServiceName, glassboxv1connect.ExecutionServiceName, glassboxv1connect.FileServiceName,
+		glassboxv1connect.AuditServiceName, glassboxv1connect.KeyServiceName, grpchealth.HealthV1ServiceName,
+	)
+	small := connect.WithReadMaxBytes(64 << 10)
+	mux.Handle(grpcreflect.NewHandlerV1(reflector, small))
+	mux.Handle(grpcreflect.NewHandlerV1Alpha(reflector, small))
+	mux.Handle(grpchealth.NewHandler(readiness{s}, small))
+	mux.Handle("GET /metrics", promhttp.HandlerFor(s.metrics, promhttp.HandlerOpts{MaxRequestsInFlight: 4}))
+	mux.HandleFunc("GET /livez", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
+		if s.draining.Load() {
+			http.Error(w, "draining", http.StatusServiceUnavailable)
+			return
+		}
+		_, _ = io.WriteString(w, "ok\n")
+	})
+	return mux
+}
+
+// readiness is /healthz for gRPC.
+type readiness struct{ *server }
+
+func (r readiness) Check(context.Context, *grpchealth.CheckRequest) (*grpchealth.CheckResponse, error) {
+	if r.draining.Load() {
+		return &grpchealth.CheckResponse{Status: grpchealth.StatusNotServing}, nil
+	}
+	return &grpchealth.CheckResponse{Status: grpchealth.StatusServing}, nil
+}

@@ -1,0 +1,165 @@
+//go:build linux
+
+// Package api is the server behind `glassbox serve`: Connect, gRPC and
+// gRPC-Web on one port, over the host agent, the ledger and SQLite.
+// docs/server.md is its manual.
+package api
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/gofrs/flock"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+
+	"github.com/glassbox/glassbox/api/internal/config"
+	"github.com/glassbox/glassbox/api/internal/gate"
+	"github.com/glassbox/glassbox/api/internal/sessions"
+	"github.com/glassbox/glassbox/hostagent"
+	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
+)
+
+// CheckConfig says why Serve would refuse a configuration.
+func CheckConfig(given *glassboxv1.Config) error {
+	_, err := config.Complete(given)
+	return err
+}
+
+type server struct {
+	config   *config.Config
+	log      *slog.Logger
+	metrics  *prometheus.Registry
+	keys     *Keys
+	gate     *gate.Gate
+	sessions *sessions.Service
+	draining atomic.Bool
+}
+
+// Serve runs the server until ctx ends, and then drains it. It listens only
+// once it can start sessions, and has closed those that a crash left open.
+func Serve(ctx context.Context, given *glassboxv1.Config, hostConfig hostagent.Config, log *slog.Logger) (err error) {
+	s := &server{log: log, metrics: prometheus.NewRegistry()}
+	if s.config, err = config.Complete(given); err != nil {
+		return err
+	}
+	hostConfig.Runtime = s.config.GetRuntime()
+	host, err := hostagent.NewHost(hostConfig)
+	if err != nil {
+		return err
+	}
+	defer host.Close()
+	if err := host.Admit(s.config.GetPolicy()); err != nil {
+		return err
+	}
+	lock, err := lockServer(hostConfig.DataDir)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	if s.keys, err = OpenKeys(ctx, hostConfig.DataDir); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, s.keys.Close()) }()
+
+	s.metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	s.gate = gate.New(s.config, s.keys.service, log, s.metrics)
+	s.sessions, err = sessions.New(ctx, sessions.Parts{
+		Config: s.config, DataDir: hostConfig.DataDir, Host: host, Records: s.keys.service.Records, Store: s.keys.service.Store,
+		Log: log, Metrics: s.metrics,
+	})
+	if err != nil {
+		return err
+	}
+	usual, err := config.Limits(s.config.GetTenantDefaults(), nil)
+	if err != nil {
+		return err
+	}
+	if err := host.Prepare(ctx, usual); err != nil {
+		return err
+	}
+	return s.listen(ctx, host.Isolation())
+}
+
+// lockServer keeps a second server from taking the first one's sessions for a crash's.
+func lockServer(dataDir string) (*flock.Flock, error) {
+	if err := os.MkdirAll(dataDir, 0o700); err != nil {
+		return nil, err
+	}
+	lock := flock.New(filepath.Join(dataDir, "serve.lock"))
+	locked, err := lock.TryLock()
+	if err == nil && !locked {
+		err = fmt.Errorf("another server is using %s; stop it, or set GLASSBOX_DATA to another folder", dataDir)
+	}
+	return lock, err
+}
+
+func (s *server) listen(ctx context.Context, isolation string) error {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", s.config.GetListen())
+	if err != nil {
+		return fmt.Errorf("%w; choose another address with --listen", err)
+	}
+	// Calls outlast ctx, for as long as the drain does.
+	serving, stop := context.WithCancel(context.WithoutCancel(ctx))
+	web := s.httpServer(serving)
+	scheme, serve := "http", web.Serve
+	if web.TLSConfig != nil {
+		scheme, serve = "https", func(listener net.Listener) error { return web.ServeTLS(listener, "", "") }
+	}
+	var background sync.WaitGroup
+	defer background.Wait()
+	defer stop()
+	failed := make(chan error, 1)
+	background.Go(func() { failed <- serve(listener) })
+	background.Go(func() { s.gate.Run(serving) })
+	background.Go(func() { s.sessions.Upkeep(serving) })
+	s.log.InfoContext(ctx, "listening", "url", scheme+"://"+listener.Addr().String(), "isolation", isolation)
+	select {
+	case err = <-failed:
+	case <-ctx.Done():
+	}
+
+	s.draining.Store(true)
+	timeout := s.config.GetDrainTimeout().AsDuration()
+	s.log.InfoContext(ctx, "draining; a second signal stops at once", "timeout", timeout)
+	grace, cancel := context.WithTimeout(serving, timeout)
+	defer cancel()
+	s.sessions.Drain(grace)
+	const forLastResponses = 5 * time.Second
+	grace, cancel = context.WithTimeout(serving, forLastResponses)
+	defer cancel()
+	if web.Shutdown(grace) != nil {
+		err = errors.Join(err, web.Close())
+	}
+	return err
+}
+
+func (s *server) httpServer(serving context.Context) *http.Server {
+	web := &http.Server{
+		Handler: s.routes(), Protocols: &http.Protocols{}, BaseContext: func(net.Listener) context.Context { return serving },
+		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
+		ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
+		// The connection's window covers all its streams', so that uploads to a
+		// stalled session cannot hold up other calls on the same connection.
+		HTTP2: &http.HTTP2Config{
+			MaxConcurrentStreams: 250, MaxReceiveBufferPerStream: 256 << 10, MaxReceiveBufferPerConnection: 64 << 20, SendPingTimeout: time.Minute,
+		},
+	}
+	web.Protocols.SetHTTP1(true)
+	web.Protocols.SetHTTP2(true)
+	web.Protocols.SetUnencryptedHTTP2(true)
+	if certificate := s.config.Certificate; certificate != nil {
+		web.TLSConfig = &tls.Config{Certificates: []tls.Certificate{*certificate}, MinVersion: tls.VersionTLS12}
+	}
+	return web
+}
