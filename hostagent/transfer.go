@@ -69,7 +69,7 @@ func (b *budget) countEntry() error {
 
 func (b *budget) Write(data []byte) (int, error) {
 	if b.bytes += uint64(len(data)); b.bytes > b.allowed {
-		return 0, fmt.Errorf("%w: the transfer is larger than %s, %d bytes", ErrPolicy, b.rule, b.allowed)
+		return 0, fmt.Errorf("%w: the transfer is larger than %s, %d bytes; raise that limit", ErrPolicy, b.rule, b.allowed)
 	}
 	return len(data), nil
 }

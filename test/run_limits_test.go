@@ -66,7 +66,7 @@ func TestRunNamesTheLimitThatWasHit(t *testing.T) {
 func TestRunRefusesACopyThatExceedsTheDisk(t *testing.T) {
 	h := newHost(t)
 	h.write("big", strings.Repeat("x", 4<<20))
-	h.shell("echo ran", "--disk", "1M", "--copy", "big:/big").is(t, 125, "--disk").prints(t, "")
+	h.shell("echo ran", "--disk", "1M", "--copy", "big:/big").is(t, 125, "disk", "raise").prints(t, "")
 	h.verify("last").is(t, 0)
 }
 
