@@ -92,7 +92,7 @@ func (f *filter) pick(e record.Event) *glassboxv1.Event {
 	return &glassboxv1.Event{
 		StreamId: e.Stream.String(), Seq: e.Seq, Time: timestamppb.New(e.Time),
 		Kind: e.Kind, Source: e.Source, Outcome: e.Outcome,
-		Hash: bytes.Clone(e.Hash[:]), Detail: detail, EncodedHeader: e.Encoded,
+		Hash: bytes.Clone(e.Hash[:]), Detail: detail, EncodedHeader: e.Encoded, Ref: []byte(e.Ref),
 	}
 }
 

@@ -1,0 +1,50 @@
+package store
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+// testdata/v1.db was written by the first release, and must open in every later one.
+func TestVersion1Opens(t *testing.T) {
+	dir := t.TempDir()
+	stored, err := os.ReadFile("testdata/v1.db")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := os.WriteFile(filepath.Join(dir, "control.db"), stored, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	s, err := Open(t.Context(), dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer s.Close()
+	const id = "d86d02aabd69b0d4fc7dfe339c38e442"
+	if keys, err := s.Keys(t.Context(), "acme"); err != nil || len(keys) != 1 || len(keys[0].GetRoles()) != 2 {
+		t.Errorf("keys: %v, %v", keys, err)
+	}
+	if session, err := s.Session(t.Context(), "acme", id); err != nil || session.GetReason() != "destroyed" || session.OpenReceipt == "" {
+		t.Errorf("session: %v, %v", session, err)
+	}
+	if execution, err := s.Execution(t.Context(), id, id+"-1"); err != nil || execution.GetResult().GetStdout().GetSize() != 2 {
+		t.Errorf("execution: %v, %v", execution, err)
+	}
+}
+
+func TestALaterVersionIsRefused(t *testing.T) {
+	dir := t.TempDir()
+	s, err := Open(t.Context(), dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer s.Close()
+	if _, err := s.durable.ExecContext(t.Context(), "PRAGMA user_version = 999"); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := Open(t.Context(), dir); err == nil || !strings.Contains(err.Error(), "upgrade glassbox") {
+		t.Errorf("got %v", err)
+	}
+}
