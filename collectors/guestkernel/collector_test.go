@@ -99,7 +99,7 @@ func TestRecordsAreAcknowledgedOnlyOnceDurable(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := make(chan error)
 		g := start(t, nil, &memorySink{onSync: func() error { return <-disk }})
-		g.emit(bytes.Repeat(aWrite, 1000))
+		g.emit(bytes.Repeat(aWrite, ackBytes/len(aWrite)+1))
 		covered := g.position
 		if pending(g.requests) {
 			t.Fatal("acknowledged before Sync returned")
@@ -109,7 +109,7 @@ func TestRecordsAreAcknowledgedOnlyOnceDurable(t *testing.T) {
 		if ack := <-g.requests; ack.Type != wire.Ack || ack.Value != covered {
 			t.Fatalf("got %v, want an ack of %d, which leaves out what came during Sync", ack, covered)
 		}
-		g.emit(bytes.Repeat(aWrite, 1000))
+		g.emit(bytes.Repeat(aWrite, ackBytes/len(aWrite)+1))
 		full := errors.New("disk full")
 		disk <- full
 		if err := <-g.result; !errors.Is(err, full) || pending(g.requests) {

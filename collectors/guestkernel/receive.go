@@ -13,7 +13,7 @@ import (
 const (
 	// An acknowledgement costs an fsync here and a wake-up in the guest, so it
 	// waits until it frees a good part of the window.
-	ackBytes = wire.Window / 4
+	ackBytes = wire.Window / 2
 	// maxBatch bounds what a huge frame of tiny records takes in memory.
 	maxBatch = 4096
 )

@@ -113,7 +113,6 @@ func (r *ring) records(position uint64, limit int) []byte {
 func (r *ring) free(position uint64) {
 	r.freed.Store(position)
 	r.regulate()
-	r.wake()
 }
 
 // regulate freezes or thaws the workload to suit the backlog.

@@ -23,8 +23,8 @@ import (
 const (
 	// Waking PID 1 costs as much as a hundred records. While they keep coming,
 	// they wait for batchDelay, or until there are batchBytes.
-	batchDelay     = 100 * time.Millisecond
-	batchBytes     = 64 << 10
+	batchDelay     = 250 * time.Millisecond
+	batchBytes     = wire.Window / 2
 	heartbeatEvery = 2 * time.Second
 )
 
@@ -110,7 +110,13 @@ func (c *connection) listen() error {
 		case frame.Value < c.ring.freed.Load() || frame.Value > c.sent.Load():
 			return fmt.Errorf("the host acknowledged position %d, but %d were sent", frame.Value, c.sent.Load())
 		default:
+			before := c.ring.freed.Load()
 			c.ring.free(frame.Value)
+			// Unless the window was full, a wake-up would only break up a batch. This
+			// is judged after freeing, since the sender may have just filled it.
+			if c.sent.Load()-before >= wire.Window {
+				c.ring.wake()
+			}
 		}
 	}
 }

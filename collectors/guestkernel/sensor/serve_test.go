@@ -5,6 +5,7 @@ package sensor
 import (
 	"bytes"
 	"errors"
+	"io"
 	"net"
 	"os"
 	"path/filepath"
@@ -89,7 +90,9 @@ func TestUnacknowledgedRecordsGoToTheNextHost(t *testing.T) {
 		first.drain(t)
 		first.send(t, wire.Frame{Type: wire.Ack, Value: uint64(len(aRecord))})
 		_ = first.Close()
-		<-first.served
+		if err := <-first.served; !errors.Is(err, io.EOF) {
+			t.Fatal(err)
+		}
 		if from, to := connect(t, s, wire.Settings{}).drain(t); from != len(aRecord) || to != 3*len(aRecord) {
 			t.Errorf("the next host got %d to %d", from, to)
 		}

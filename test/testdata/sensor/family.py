@@ -5,6 +5,7 @@ import os
 import signal
 import threading
 import time
+from pathlib import Path
 
 SYS_EXIT = 60
 libc = ctypes.CDLL(None)
@@ -22,7 +23,7 @@ if os.fork() == 0:
 
 
 def outlive_main_thread() -> None:
-    while "zombie" not in open("/proc/self/status").read():
+    while "zombie" not in Path("/proc/self/status").read_text():
         time.sleep(0.01)
     os.mknod("after-main")
     os._exit(13)

@@ -14,4 +14,4 @@ for worker in range(PROCESSES):
         for name in range(FILES):
             os.mknod(str(name))
         os._exit(0)
-sys.exit(any([os.wait()[1] for _ in range(PROCESSES)]))
+sys.exit(any(os.wait()[1] for _ in range(PROCESSES)))

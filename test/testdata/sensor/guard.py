@@ -10,6 +10,7 @@ import signal
 import socket
 import stat
 from collections.abc import Callable
+from pathlib import Path
 
 SYS_PTRACE, SYS_INIT_MODULE, SYS_UNSHARE, SYS_FINIT_MODULE, SYS_BPF = (
     101,
@@ -29,7 +30,7 @@ def check(result: int) -> None:
 
 def open_event_port() -> None:
     for description in glob.glob("/sys/class/virtio-ports/*/dev"):
-        major, minor = map(int, open(description).read().split(":"))
+        major, minor = map(int, Path(description).read_text().split(":"))
         os.mknod("/dev/port", stat.S_IFCHR | 0o600, os.makedev(major, minor))
         os.open("/dev/port", os.O_RDWR)
 
