@@ -105,6 +105,7 @@ func cliExplainsBadSetup(t *testing.T, c cliSession) {
 	c.glassbox("session", "show", strings.Repeat("0", 32)).is(t, 1, "not_found").saysOneLine(t)
 	c.glassbox("session", "lst").is(t, 2, "unknown command").saysOneLine(t)
 	c.glassbox("exec", c.id, "--").is(t, 125, "no command").saysOneLine(t)
+	c.glassbox("exec", c.id, "echo", "\xff").is(t, 125, "UTF-8", "invalid_request").saysOneLine(t)
 	c.glassbox("cp", "a", "b").is(t, 2, "ID:PATH").saysOneLine(t)
 	c.glassbox("cp", "a", c.id+":b").is(t, 2, "absolute").saysOneLine(t)
 }
@@ -152,6 +153,9 @@ func cliExecKills(t *testing.T, c cliSession) {
 }
 
 func cliExecGivesTerminal(t *testing.T, c cliSession) {
+	// The end of piped input is not a hang-up. The terminal echoes "abc".
+	c.glassboxWith(strings.NewReader("abc"), "exec", "-t", c.id, "--", "sh", "-c", "wc -c; sleep 0.5").is(t, 0).prints(t, "abc3\r\n")
+
 	cmd := c.command("exec", "-it", c.id, "--", "sh", "-c",
 		`trap 'stty size' WINCH; trap 'exit 7' INT; stty size; read name; echo "hello $name"; while :; do sleep 0.1; done`)
 	terminal, err := pty.StartWithSize(cmd, &pty.Winsize{Rows: 31, Cols: 101})

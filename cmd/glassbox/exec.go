@@ -44,6 +44,9 @@ Ctrl-C kills the command and its descendants; with -t it goes to the terminal.
 				if err := cmd.Flags().Parse(args[1:]); err != nil {
 					return fmt.Errorf("%w (see 'glassbox exec --help')", err)
 				}
+				if help, _ := cmd.Flags().GetBool("help"); help {
+					return cmd.Help()
+				}
 				args = append(args[:1:1], cmd.Flags().Args()...)
 			}
 			request, err := flags.request(cmd, args)
@@ -125,7 +128,7 @@ func attach(ctx context.Context, cmd *cobra.Command, client *glassbox.Client, id
 	if request.GetStdin() {
 		// Nothing can wake a read of standard input, so this ends with the program.
 		go func() {
-			if err := sendInput(client.Stdin(ctx, id), cmd.InOrStdin()); err != nil {
+			if err := sendInput(client.Stdin(ctx, id), cmd.InOrStdin(), request.GetTerminal() != nil); err != nil {
 				cancel(fmt.Errorf("standard input: %w", err))
 			}
 		}()
@@ -138,9 +141,12 @@ func attach(ctx context.Context, cmd *cobra.Command, client *glassbox.Client, id
 }
 
 // sendInput fails only if the command missed input that it could have read.
-func sendInput(to io.WriteCloser, from io.Reader) error {
+func sendInput(to io.WriteCloser, from io.Reader, terminal bool) error {
 	_, err := io.Copy(to, from)
-	if err == nil {
+	if err == nil && terminal {
+		// Closing would hang up on the command. The first Ctrl-D may only end a line.
+		_, err = io.WriteString(to, "\x04\x04")
+	} else if err == nil {
 		err = to.Close()
 	}
 	switch glassbox.Reason(err) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"strings"
 	"time"
 
 	"connectrpc.com/connect"
@@ -12,7 +13,7 @@ import (
 	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
 )
 
-// ReasonUnreachable is the one reason that the client gives by itself: no
+// ReasonUnreachable is the one reason that no server gives: no
 // answer came, or only part of one. The call may have been carried out.
 const ReasonUnreachable = "server_unreachable"
 
@@ -68,6 +69,9 @@ func explain(ctx context.Context, address string, err error) error {
 			e.Reason = "deadline_exceeded"
 		}
 	case connect.IsWireError(err), code == connect.CodeResourceExhausted:
+	case code == connect.CodeInternal && strings.HasPrefix(e.Message, "marshal"):
+		e.Reason, e.Fault = "invalid_request", glassboxv1.Fault_FAULT_CALLER
+		e.Message = "cannot send the request, in which all text must be UTF-8: " + e.Message
 	case code == connect.CodeUnimplemented, code == connect.CodeUnauthenticated, code == connect.CodePermissionDenied, code == connect.CodeUnknown:
 		e.Message = fmt.Sprintf("%s does not answer as a Glassbox server: %s", address, e.Message)
 	default:
