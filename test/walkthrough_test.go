@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -27,7 +28,7 @@ func (h *host) program(name string, arguments ...string) string {
 	var stderr strings.Builder
 	cmd := exec.CommandContext(h.t.Context(), name, arguments...)
 	cmd.Dir, cmd.Stderr = h.dir, &stderr
-	cmd.Env = append(h.env[:len(h.env):len(h.env)], "PATH="+filepath.Dir(h.binary)+":"+os.Getenv("PATH"))
+	cmd.Env = append(slices.Clone(h.env), "PATH="+filepath.Dir(h.binary)+":"+os.Getenv("PATH"))
 	stdout, err := cmd.Output()
 	if err != nil {
 		h.t.Fatalf("%s: %v\n%s%s", name, err, stdout, &stderr)
