@@ -153,8 +153,11 @@ func cliExecKills(t *testing.T, c cliSession) {
 }
 
 func cliExecGivesTerminal(t *testing.T, c cliSession) {
-	// The end of piped input is not a hang-up. The terminal echoes "abc".
+	// Piped input ends even in the middle of a line. The terminal echoes "abc".
 	c.glassboxWith(strings.NewReader("abc"), "exec", "-t", c.id, "--", "sh", "-c", "wc -c; sleep 0.5").is(t, 0).prints(t, "abc3\r\n")
+	// A command that closes its descriptors, as cat does, is not hung up on.
+	c.shell("exec <&- >&- 2>&-; sleep 0.5", "-t").is(t, 0)
+	c.shell("exec head -c 300000 /dev/zero", "-t").is(t, 0).prints(t, strings.Repeat("\x00", 300000))
 
 	cmd := c.command("exec", "-it", c.id, "--", "sh", "-c",
 		`trap 'stty size' WINCH; trap 'exit 7' INT; stty size; read name; echo "hello $name"; while :; do sleep 0.1; done`)

@@ -144,9 +144,10 @@ func attach(ctx context.Context, cmd *cobra.Command, client *glassbox.Client, id
 func sendInput(to io.WriteCloser, from io.Reader, terminal bool) error {
 	_, err := io.Copy(to, from)
 	if err == nil && terminal {
-		// Closing would hang up on the command. The first Ctrl-D may only end a line.
-		_, err = io.WriteString(to, "\x04\x04")
-	} else if err == nil {
+		// Close types one Ctrl-D, which after half a line would only end the line.
+		_, err = io.WriteString(to, "\x04")
+	}
+	if err == nil {
 		err = to.Close()
 	}
 	switch glassbox.Reason(err) {

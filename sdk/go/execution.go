@@ -55,7 +55,7 @@ func write(w io.Writer, data []byte) error {
 
 // Stdin returns the standard input of an execution that was started with stdin
 // or a terminal. Write waits while the command is not reading, and Close ends
-// the input or hangs up the terminal. Both give up when ctx ends.
+// the input, or types Ctrl-D on a terminal. Both give up when ctx ends.
 func (c *Client) Stdin(ctx context.Context, executionID string) io.WriteCloser {
 	return input(func(data []byte, last bool) error {
 		_, err := c.Executions.WriteInput(ctx, &glassboxv1.WriteInputRequest{ExecutionId: executionID, Data: data, Close: last})

@@ -70,7 +70,7 @@ func (a *agent) start(cgroupName string, request *guestv1.Exec) (*command, error
 	if err != nil {
 		return nil, err
 	}
-	defer streams.closeChildEnds()
+	defer streams.started()
 	pid, exited, err := a.children.start(l.path, l.argv, &syscall.ProcAttr{
 		Dir: l.directory, Env: l.environment, Files: streams.childFDs(),
 		Sys: &syscall.SysProcAttr{

@@ -46,7 +46,6 @@ func openStdio(owner account, terminal *guestv1.WindowSize) (*stdio, error) {
 			err = reader.Chown(int(owner.credential.Uid), int(owner.credential.Gid))
 		}
 		if err != nil {
-			s.closeChildEnds()
 			s.abandon()
 			return nil, err
 		}
@@ -61,6 +60,14 @@ func (s *stdio) childFDs() (fds []uintptr) {
 	return fds
 }
 
+// started keeps a terminal open until finish. Else a command that closed its
+// descriptors, as cat does before it exits, would be hung up on.
+func (s *stdio) started() {
+	if !s.terminal {
+		s.closeChildEnds()
+	}
+}
+
 func (s *stdio) closeChildEnds() {
 	for _, end := range s.child {
 		end.Close()
@@ -68,6 +75,7 @@ func (s *stdio) closeChildEnds() {
 }
 
 func (s *stdio) abandon() {
+	s.closeChildEnds()
 	s.input.Close()
 	for _, output := range s.outputs {
 		output.Close()
@@ -98,6 +106,7 @@ func (s *stdio) feed(conn *guestwire.Conn) {
 // finish is for when the command has exited. Its background processes may
 // hold the streams open, and must not hold up the result.
 func (s *stdio) finish() {
+	s.closeChildEnds()
 	_ = s.input.SetWriteDeadline(time.Unix(1, 0))
 	for _, output := range s.outputs {
 		_ = output.SetReadDeadline(time.Unix(1, 0))
