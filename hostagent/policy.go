@@ -28,9 +28,11 @@ func CheckPolicy(policy *glassboxv1.Policy) error {
 	if strength(policy.GetMinIsolation()) < 0 {
 		return fmt.Errorf("min_isolation is %q; it must be %s or %s", policy.GetMinIsolation(), machine.Emulated, machine.KVM)
 	}
-	for _, name := range slices.Concat(policy.GetFiles().GetWritable(), policy.GetFiles().GetExportable()) {
-		if _, err := cleanPath(name); err != nil {
-			return fmt.Errorf("files: %w", err)
+	for field, names := range map[string][]string{"writable": policy.GetFiles().GetWritable(), "exportable": policy.GetFiles().GetExportable()} {
+		for _, name := range names {
+			if _, err := cleanPath(name); err != nil {
+				return fmt.Errorf("files.%s: %w", field, err)
+			}
 		}
 	}
 	return guestkernel.CheckPolicy(policy)

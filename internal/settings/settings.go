@@ -11,6 +11,7 @@ import (
 	"os"
 	"strings"
 
+	"buf.build/go/protovalidate"
 	"buf.build/go/protoyaml"
 	"go.yaml.in/yaml/v3"
 	"google.golang.org/protobuf/proto"
@@ -36,7 +37,7 @@ func Read(path string, message proto.Message) error {
 	if err := checkDocuments(path, text); err != nil {
 		return err
 	}
-	if err := (protoyaml.UnmarshalOptions{Path: path, CustomUnmarshaler: anyCaseBooleans{}}).Unmarshal(text, message); err != nil {
+	if err := (protoyaml.UnmarshalOptions{Path: path, CustomUnmarshaler: anyCaseBooleans{}, Validator: schemaRules{}}).Unmarshal(text, message); err != nil {
 		// The lines after the first repeat the file.
 		first, _, _ := strings.Cut(strings.TrimSpace(err.Error()), "\n")
 		if !strings.HasPrefix(first, path) {
@@ -46,6 +47,11 @@ func Read(path string, message proto.Message) error {
 	}
 	return nil
 }
+
+// schemaRules applies the rules that the .proto files state.
+type schemaRules struct{}
+
+func (schemaRules) Validate(message proto.Message) error { return protovalidate.Validate(message) }
 
 // checkDocuments refuses what protoyaml would drop without a word: a setting
 // that silently does not apply may be one that safety rests on.

@@ -12,6 +12,7 @@ import (
 	"net"
 	"net/netip"
 	"os/exec"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -88,7 +89,7 @@ func (c *Config) checkListen() error {
 		c.Certificate = &certificate
 		return nil
 	}
-	if address, _ := netip.ParseAddr(host); !address.IsLoopback() && host != "localhost" && !c.GetAllowPlaintext() {
+	if address, _ := netip.ParseAddr(host); !address.IsLoopback() && !strings.EqualFold(host, "localhost") && !c.GetAllowPlaintext() {
 		return settings.At(fmt.Errorf("%s is beyond loopback, where keys would travel in the clear; "+
 			"configure tls, or set allow_plaintext if a proxy does TLS", c.GetListen()), "listen")
 	}
