@@ -70,6 +70,7 @@ func (s *Service) ServeTerminal(w http.ResponseWriter, r *http.Request) error {
 	ctx, cancel := context.WithCancel(r.Context())
 	var typing sync.WaitGroup
 	defer typing.Wait()
+	defer cancel()
 	defer socket.CloseNow() //nolint:errcheck // it may be closed already
 	typing.Go(func() {
 		defer cancel()
@@ -102,7 +103,7 @@ func (e *execution) takeKeys(ctx context.Context, socket *websocket.Conn) {
 			return
 		case e.running == nil:
 		case kind == websocket.MessageBinary:
-			_, _ = e.running.Write(data)
+			_ = e.feed(ctx, data, false)
 		case protojson.Unmarshal(data, &size) != nil || gate.Validate(&size) != nil:
 			_ = socket.Close(websocket.StatusUnsupportedData, `a text frame is a size, such as {"rows": 24, "columns": 80}`)
 			return

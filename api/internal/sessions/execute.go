@@ -30,6 +30,8 @@ type execution struct {
 	running  *hostagent.Execution
 	spool    *output.Spool
 	terminal bool
+	// writing holds a token while input is on its way to the command.
+	writing chan struct{}
 
 	// started has no result. ended is set once done is closed.
 	started, ended *glassboxv1.Execution
@@ -50,6 +52,34 @@ func (e *execution) view() *glassboxv1.Execution {
 func (e *execution) wait(ctx context.Context) (*glassboxv1.Execution, error) {
 	err := await(ctx, e.done)
 	return e.view(), err
+}
+
+// feed sends input. A write cannot be taken back, so one whose caller leaves goes
+// on until the command reads it or ends; those that wait behind it just give up.
+func (e *execution) feed(ctx context.Context, data []byte, closeInput bool) error {
+	select {
+	case e.writing <- struct{}{}:
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	written := make(chan error, 1)
+	go func() {
+		defer func() { <-e.writing }()
+		var err error
+		if len(data) > 0 {
+			_, err = e.running.Write(data)
+		}
+		if err == nil && closeInput {
+			e.running.CloseInput()
+		}
+		written <- err
+	}()
+	select {
+	case err := <-written:
+		return err
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
 }
 
 func (s *Service) findExecution(ctx context.Context, id string) (*execution, error) {
@@ -86,7 +116,10 @@ func (s *Service) execute(ctx context.Context, request *glassboxv1.StartExecutio
 	if longest := live.Opening().GetLimits().GetExecutionTime().AsDuration(); timeout > longest && longest > 0 {
 		return nil, problem.Invalid.Errorf("timeout: %v is longer than the session's execution time, %v", timeout, longest)
 	}
-	e := &execution{output: live.output, spool: live.output.NewSpool(), terminal: request.GetTerminal() != nil, done: make(chan struct{})}
+	e := &execution{
+		output: live.output, spool: live.output.NewSpool(), terminal: request.GetTerminal() != nil,
+		writing: make(chan struct{}, 1), done: make(chan struct{}),
+	}
 	command := hostagent.Command{
 		Argv: request.GetArgv(), Directory: request.GetDirectory(), User: request.GetUser(), Timeout: timeout,
 		Terminal: request.GetTerminal(), Caller: caller.Of(ctx), NoInput: !request.GetStdin() && !e.terminal && len(stdin) == 0,
@@ -119,6 +152,7 @@ func (s *Service) execute(ctx context.Context, request *glassboxv1.StartExecutio
 
 func (s *Service) finish(ctx context.Context, live *session, e *execution, stdin []byte) {
 	defer live.finishing.RUnlock()
+	defer func() { e.writing <- struct{}{}; <-e.writing }() // awaits a write whose caller has left
 	var feeding sync.WaitGroup
 	defer feeding.Wait()
 	if len(stdin) > 0 {

@@ -96,15 +96,7 @@ func (s *Service) steer(ctx context.Context, id string, act func(*execution) err
 // WriteInput implements ExecutionService.
 func (s *Service) WriteInput(ctx context.Context, request *glassboxv1.WriteInputRequest) (*glassboxv1.WriteInputResponse, error) {
 	return &glassboxv1.WriteInputResponse{}, s.steer(ctx, request.GetExecutionId(), func(e *execution) error {
-		if len(request.GetData()) > 0 {
-			if _, err := e.running.Write(request.GetData()); err != nil {
-				return err
-			}
-		}
-		if request.GetClose() {
-			e.running.CloseInput()
-		}
-		return nil
+		return e.feed(ctx, request.GetData(), request.GetClose())
 	})
 }
 
