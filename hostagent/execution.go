@@ -127,6 +127,9 @@ func (e *Execution) run(command Command) *glassboxv1.CommandEnd {
 		result = cutShort(s.lose(err))
 	}
 	result.Command, result.LimitsHit = e.number, limitsHit()
+	if result.GetReason() == ReasonTimedOut {
+		result.LimitsHit = append(result.LimitsHit, event.LimitExecutionTime)
+	}
 	result.Stdin, result.Stdout, result.Stderr = e.stdin.content(), e.stdout.content(), e.stderr.content()
 	blameLimit(result)
 	return result

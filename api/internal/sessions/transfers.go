@@ -9,6 +9,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"io"
+	"strings"
 	"syscall"
 
 	"connectrpc.com/connect"
@@ -20,6 +21,9 @@ import (
 
 func uploaded(info *glassboxv1.FileInfo, content io.Reader) (hostagent.File, error) {
 	file := hostagent.File{Path: cmp.Or(string(info.GetRawPath()), info.GetPath()), Mode: syscall.S_IFREG | 0o644, Content: content}
+	if !strings.HasPrefix(file.Path, "/") || strings.ContainsRune(file.Path, 0) {
+		return file, problem.Invalid.Errorf("file.raw_path: %q is not an absolute path", file.Path)
+	}
 	switch info.GetType() {
 	case glassboxv1.FileType_FILE_TYPE_FOLDER:
 		file.Mode = syscall.S_IFDIR | 0o755
