@@ -8,6 +8,8 @@ import (
 	"os"
 	"syscall"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/glassbox/glassbox/guest/internal/agent"
 	"github.com/glassbox/glassbox/guest/internal/port"
 	"github.com/glassbox/glassbox/internal/guestwire"
@@ -47,10 +49,12 @@ func startAgent() (*os.Process, error) {
 		return nil, err
 	}
 	defer work.Close()
-	commands, err := os.Open(workCgroup)
+	// A mount of its own, so that ".." leads nowhere from the agent's descriptor.
+	detached, err := unix.OpenTree(unix.AT_FDCWD, workCgroup, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
 	if err != nil {
 		return nil, err
 	}
+	commands := os.NewFile(uintptr(detached), workCgroup)
 	defer commands.Close()
 	home, err := os.Open(agentCgroup)
 	if err != nil {

@@ -51,7 +51,8 @@ func control(request *guestv1.ControlRequest, reply *guestv1.ControlReply) error
 			return err
 		}
 		defer work.Close()
-		return cgroup.Kill(work)
+		// Frozen, so that nothing asked for at the last moment acts after the last record.
+		return errors.Join(apply(setting{agentCgroup + "/cgroup.freeze", 1}, setting{workCgroup + "/cgroup.freeze", 1}), cgroup.Kill(work))
 	case *guestv1.ControlRequest_Throttling:
 		stat, err := os.ReadFile(workCgroup + "/cpu.stat")
 		if err != nil {

@@ -3,6 +3,7 @@
 package hostagent
 
 import (
+	"context"
 	"slices"
 	"time"
 
@@ -39,7 +40,9 @@ func (s *Session) watchGuestCPU() {
 			return
 		case <-time.After(2 * time.Second):
 		}
-		total, err := s.guest.Throttled(s.stopped)
+		ctx, cancel := context.WithTimeout(s.stopped, patience)
+		total, err := s.guest.Throttled(ctx)
+		cancel()
 		if err != nil {
 			s.end(guestFailure(err))
 			return

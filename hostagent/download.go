@@ -16,6 +16,7 @@ import (
 
 	"github.com/glassbox/glassbox/hostagent/internal/guestclient"
 	"github.com/glassbox/glassbox/internal/event"
+	"github.com/glassbox/glassbox/internal/freespace"
 	guestv1 "github.com/glassbox/glassbox/proto/glassbox/guest/v1"
 	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
 )
@@ -57,11 +58,19 @@ func (s *Session) Read(ctx context.Context, name string, most uint64) (read File
 func (s *Session) download(ctx context.Context, name string, suits, visit func(File) error) error {
 	ctx, release := s.bound(ctx)
 	defer release()
+	select {
+	case s.downloads <- struct{}{}:
+		defer func() { <-s.downloads }()
+	case <-ctx.Done():
+		return s.guestError(ctx, ctx.Err())
+	}
 	hold, err := os.CreateTemp(s.scratch, ".download")
 	if err != nil {
 		return err
 	}
 	defer hold.Close()
+	// A reader that has stalled must not keep the space past its session or key.
+	defer context.AfterFunc(ctx, func() { hold.Close() })()
 	if err := os.Remove(hold.Name()); err != nil {
 		return err
 	}
@@ -75,11 +84,17 @@ func (s *Session) download(ctx context.Context, name string, suits, visit func(F
 	if err == nil {
 		err = d.release(ctx)
 	}
-	if err != nil {
-		return s.recordTransfer(ctx, event.FileDownload, &glassboxv1.Transfer{Path: []byte(d.file.Path), Content: d.scanned}, err)
+	if errors.Is(err, os.ErrClosed) {
+		err = s.guestError(ctx, err)
 	}
-	return nil
+	if err != nil {
+		_ = s.note(ctx, true, concluded(event.FileDownload, &glassboxv1.Transfer{Path: []byte(d.file.Path), Content: d.scanned}, err))
+	}
+	return err
 }
+
+// downloadsAtOnce bounds the files that one session can have held on the host.
+const downloadsAtOnce = 4
 
 type download struct {
 	session   *Session
@@ -109,6 +124,9 @@ func (d *download) take(data []byte) error {
 	if d.counted == nil || !d.file.isRegular() {
 		return d.session.lose(fmt.Errorf("%w: data outside a file", guestclient.ErrGarbage))
 	}
+	if err := freespace.Check(d.session.scratch); err != nil {
+		return err
+	}
 	_, err := io.MultiWriter(d.allowance, d.counted, d.hold).Write(data)
 	return err
 }
@@ -129,7 +147,7 @@ func (d *download) release(ctx context.Context) error {
 		}
 		d.scanned, file.Content = nil, io.NewSectionReader(d.hold, 0, int64(file.Size))
 	}
-	if err := d.session.recordTransfer(ctx, event.FileDownload, transfer, nil); err != nil {
+	if err := d.session.note(ctx, true, concluded(event.FileDownload, transfer, nil)); err != nil {
 		return err
 	}
 	return d.visit(file)

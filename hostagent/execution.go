@@ -123,7 +123,9 @@ func (e *Execution) run(command Command) *glassboxv1.CommandEnd {
 	result := e.await(ended, command.Timeout)
 	result.Duration = durationpb.New(time.Since(began))
 	// The result comes after the command's own events, and is named from them.
-	if err := s.sensor.Flush(ctx); err != nil && !result.GetOutputPartial() {
+	flushing, flushed := context.WithTimeout(ctx, patience)
+	defer flushed()
+	if err := s.sensor.Flush(flushing); err != nil && !result.GetOutputPartial() {
 		result = cutShort(s.lose(err))
 	}
 	result.Command, result.LimitsHit = e.number, limitsHit()

@@ -3,6 +3,7 @@
 package hostagent
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"path"
@@ -66,6 +67,10 @@ func (s *Session) change(ctx context.Context, operation, name string, request *g
 
 // operate carries out and records a request that is answered by at most most entries.
 func (s *Session) operate(ctx context.Context, operation, name string, most int, request *guestv1.FileRequest) (files []File, _ error) {
+	if err := s.admit(); err != nil {
+		return nil, err
+	}
+	defer s.work.Done()
 	ctx, release := s.bound(ctx)
 	defer release()
 	unasked := func([]byte) error { return s.lose(fmt.Errorf("%w: more than was asked for", guestclient.ErrGarbage)) }
@@ -76,7 +81,7 @@ func (s *Session) operate(ctx context.Context, operation, name string, most int,
 		return nil
 	}, unasked)
 	transfer := &glassboxv1.Transfer{Operation: operation, Path: []byte(name), Destination: request.GetMove()}
-	if err := s.recordTransfer(ctx, event.FileRequest, transfer, err); err != nil {
+	if err := cmp.Or(err, s.record.forCaller(ctx, true, concluded(event.FileRequest, transfer, err))); err != nil {
 		return nil, err
 	}
 	return files, nil

@@ -117,6 +117,14 @@ func (h *Host) snapshot(ctx context.Context, size template.Size) (*template.Snap
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.snapshots[size] == nil {
+		// Each pins its RAM. One that is dropped may be in mid-clone, so its files
+		// are left to close when they are collected.
+		const mostLoaded = 8
+		for other := range h.snapshots {
+			if len(h.snapshots) >= mostLoaded {
+				delete(h.snapshots, other)
+			}
+		}
 		h.snapshots[size] = fresh
 	} else {
 		fresh.Close()

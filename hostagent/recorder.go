@@ -3,12 +3,14 @@
 package hostagent
 
 import (
+	"context"
 	"slices"
 	"strings"
 	"sync"
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/glassbox/glassbox/internal/caller"
 	"github.com/glassbox/glassbox/internal/event"
 	"github.com/glassbox/glassbox/ledger"
 	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
@@ -35,6 +37,21 @@ func (r recorder) commit(observations ...event.Observation) error {
 		return err
 	}
 	return r.Sync()
+}
+
+// forCaller records what the caller in ctx did.
+func (r recorder) forCaller(ctx context.Context, durably bool, observations ...event.Observation) error {
+	for _, seen := range observations {
+		seen.Detail.Caller = caller.Of(ctx)
+	}
+	err := r.append(event.SourceAPI, observations...)
+	if err == nil && durably {
+		err = r.Sync()
+	}
+	if err != nil {
+		return ledgerFailure(err)
+	}
+	return nil
 }
 
 // text makes any bytes fit a string field, which must be UTF-8.

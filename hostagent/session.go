@@ -14,7 +14,6 @@ import (
 	"github.com/glassbox/glassbox/collectors/guestkernel"
 	"github.com/glassbox/glassbox/hostagent/internal/guestclient"
 	"github.com/glassbox/glassbox/hostagent/internal/machine"
-	"github.com/glassbox/glassbox/internal/caller"
 	"github.com/glassbox/glassbox/internal/event"
 	"github.com/glassbox/glassbox/ledger"
 	"github.com/glassbox/glassbox/ledger/record"
@@ -32,7 +31,9 @@ type Session struct {
 	policy  *glassboxv1.Policy
 	opening *glassboxv1.SessionOpen
 	scratch string
-	expiry  *time.Timer
+	// downloads has a token for each file being held on the host.
+	downloads chan struct{}
+	expiry    *time.Timer
 
 	// Set during the start, and nil where that failed first.
 	vm     machine.Machine
@@ -65,7 +66,7 @@ func newSession(stream *ledger.Stream, policy *glassboxv1.Policy, opening *glass
 	s := &Session{
 		record: recorder{stream}, sink: &sensorSink{recorder: recorder{stream}, hits: map[uint32][]string{}},
 		policy: policy, opening: opening, ends: make(chan *Ended, 1), done: make(chan struct{}),
-		closing: make(chan struct{}), expiry: time.NewTimer(math.MaxInt64),
+		downloads: make(chan struct{}, downloadsAtOnce), closing: make(chan struct{}), expiry: time.NewTimer(math.MaxInt64),
 	}
 	s.stopped, s.stop = context.WithCancel(context.Background())
 	return s
@@ -140,23 +141,20 @@ func (s *Session) NoteOutputLimit(ctx context.Context, command uint32) error {
 	return s.note(ctx, false, limitHit(event.LimitOutput, command))
 }
 
-// note records what the caller in ctx did, unless the session is closing.
-func (s *Session) note(ctx context.Context, durably bool, observations ...event.Observation) error {
+// NoteCall records a call that has no event of its own.
+func (s *Session) NoteCall(ctx context.Context, method, target string) error {
+	return s.note(ctx, true, event.Observation{Kind: event.APICall, Outcome: event.Success, Detail: &glassboxv1.Detail{
+		Body: &glassboxv1.Detail_ApiCall{ApiCall: &glassboxv1.ApiCall{Method: method, Target: target}},
+	}})
+}
+
+// note records what the caller in ctx is about to do, unless the session is closing.
+func (s *Session) note(ctx context.Context, durably bool, seen event.Observation) error {
 	if err := s.admit(); err != nil {
 		return err
 	}
 	defer s.work.Done()
-	for _, seen := range observations {
-		seen.Detail.Caller = caller.Of(ctx)
-	}
-	err := s.record.append(event.SourceAPI, observations...)
-	if err == nil && durably {
-		err = s.record.Sync()
-	}
-	if err != nil {
-		return ledgerFailure(err)
-	}
-	return nil
+	return s.record.forCaller(ctx, durably, seen)
 }
 
 // admit counts in a piece of work, which must end with s.work.Done.

@@ -81,13 +81,16 @@ func (s *Session) start(ctx context.Context, snapshot *template.Snapshot) *Ended
 	if cloneErr == nil {
 		s.vm, s.opening.Runtime = vm, vm.Runtime()
 	}
-	// Failures of the ledger are sticky: the owner and commit meet them again.
-	_ = s.record.append(event.SourceAPI, event.Observation{Kind: event.SessionOpen, Outcome: outcome(cloneErr == nil), Detail: &glassboxv1.Detail{
+	err := s.record.append(event.SourceAPI, event.Observation{Kind: event.SessionOpen, Outcome: outcome(cloneErr == nil), Detail: &glassboxv1.Detail{
 		Body: &glassboxv1.Detail_SessionOpen{SessionOpen: s.opening},
 	}})
+	if err != nil {
+		return ledgerFailure(err)
+	}
 	if cloneErr != nil {
 		return &Ended{ReasonHostFailure, "the VM did not start: " + cloneErr.Error()}
 	}
+	// From here the ledger can fail only for good, which the owner sees.
 	var sensor atomic.Pointer[guestkernel.Collector]
 	s.collectors.Go(func() {
 		hypervisor.Watch(vm, func(seen event.Observation) {

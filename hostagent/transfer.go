@@ -104,19 +104,16 @@ func (s *Session) guestError(ctx context.Context, err error) error {
 	return s.lose(err)
 }
 
-// recordTransfer records a result, and returns failure or why it could not.
-func (s *Session) recordTransfer(ctx context.Context, kind string, transfer *glassboxv1.Transfer, failure error) error {
-	result := event.Success
-	if failure != nil {
-		result, transfer.Message = event.Failure, text(failure.Error())
+// concluded is the event for a result.
+func concluded(kind string, transfer *glassboxv1.Transfer, failure error) event.Observation {
+	if failure == nil {
+		return transferred(kind, event.Success, transfer)
 	}
+	transfer.Message = text(failure.Error())
 	if errors.Is(failure, ErrPolicy) {
-		result = event.Denied
+		return transferred(kind, event.Denied, transfer)
 	}
-	if err := s.note(ctx, true, transferred(kind, result, transfer)); failure == nil {
-		return err
-	}
-	return failure
+	return transferred(kind, event.Failure, transfer)
 }
 
 func transferred(kind, outcome string, transfer *glassboxv1.Transfer) event.Observation {

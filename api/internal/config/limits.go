@@ -6,8 +6,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
+	"github.com/docker/go-units"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/glassbox/glassbox/hostagent"
@@ -44,7 +46,13 @@ func Limits(tenant *glassboxv1.Tenant, asked *glassboxv1.Limits) (*glassboxv1.Li
 
 func choose[N uint32 | uint64 | time.Duration](failure *error, field string, asked, builtIn, most N) N {
 	if asked > most && most != 0 {
-		*failure = fmt.Errorf("limits.%s is %v, %w of %v", field, asked, ErrCeiling, most)
+		show := func(n N) any {
+			if strings.HasSuffix(field, "_bytes") {
+				return units.BytesSize(float64(n))
+			}
+			return n
+		}
+		*failure = fmt.Errorf("limits.%s is %v, %w of %v", field, show(asked), ErrCeiling, show(most))
 	}
 	return cmp.Or(asked, min(builtIn, most))
 }

@@ -1,3 +1,5 @@
+//go:build linux
+
 // Package output keeps what commands write, in plain files apart from the
 // ledger. A writer never waits for a reader, so a slow client costs disk up to
 // the session's limit, and neither memory nor anyone else's time.
@@ -12,6 +14,8 @@ import (
 	"path/filepath"
 	"sync"
 	"sync/atomic"
+
+	"github.com/glassbox/glassbox/internal/freespace"
 )
 
 // Stream is standard output or standard error.
@@ -88,7 +92,7 @@ func (s *Spool) Begin(command uint32, onCut func()) {
 	close(s.numbered)
 }
 
-// Writer never fails: past the limit, or on a full disk, it drops the rest.
+// Writer never fails: past the limit, or on a disk that is nearly full, it drops the rest.
 func (s *Spool) Writer(stream Stream) io.Writer { return writer{s, stream} }
 
 type writer struct {
@@ -126,6 +130,9 @@ func (w writer) store(data []byte) (err error) {
 		if w.files[w.stream], err = os.Create(w.folder.path(w.command, w.stream)); err != nil {
 			return err
 		}
+	}
+	if err := freespace.Check(w.folder.dir); err != nil {
+		return err
 	}
 	_, err = w.files[w.stream].Write(data)
 	return err

@@ -21,6 +21,7 @@ import (
 	"github.com/glassbox/glassbox/api/internal/trail"
 	"github.com/glassbox/glassbox/hostagent"
 	"github.com/glassbox/glassbox/internal/caller"
+	"github.com/glassbox/glassbox/internal/freespace"
 	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
 	"github.com/glassbox/glassbox/proto/glassbox/v1/glassboxv1connect"
 )
@@ -124,6 +125,9 @@ func (s *Service) specFor(ctx context.Context, request *glassboxv1.CreateSession
 func (s *Service) create(ctx context.Context, request *glassboxv1.CreateSessionRequest) (*glassboxv1.CreateSessionResponse, error) {
 	spec, err := s.specFor(ctx, request)
 	if err != nil {
+		return nil, err
+	}
+	if err := freespace.Check(s.parts.DataDir); err != nil {
 		return nil, err
 	}
 	tenant := spec.Caller.GetTenant()

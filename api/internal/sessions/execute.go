@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -22,6 +23,9 @@ import (
 	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
 )
 
+// maxCommandBytes is what Linux accepts, with its usual stack limit.
+const maxCommandBytes = 2 << 20
+
 // execution is a command, running or ended.
 type execution struct {
 	number uint32
@@ -32,6 +36,9 @@ type execution struct {
 	terminal bool
 	// writing holds a token while input is on its way to the command.
 	writing chan struct{}
+	// typists are the keys on record as giving it input. The token guards them.
+	typists []string
+	session *hostagent.Session
 
 	// started has no result. ended is set once done is closed.
 	started, ended *glassboxv1.Execution
@@ -61,6 +68,13 @@ func (e *execution) feed(ctx context.Context, data []byte, closeInput bool) erro
 	case e.writing <- struct{}{}:
 	case <-ctx.Done():
 		return context.Cause(ctx)
+	}
+	if key := caller.Of(ctx).GetKeyId(); !slices.Contains(e.typists, key) {
+		if err := e.session.NoteCall(ctx, "ExecutionService/WriteInput", e.started.GetId()); err != nil {
+			<-e.writing
+			return err
+		}
+		e.typists = append(e.typists, key)
 	}
 	written := make(chan error, 1)
 	go func() {
@@ -118,7 +132,7 @@ func (s *Service) execute(ctx context.Context, request *glassboxv1.StartExecutio
 	}
 	e := &execution{
 		output: live.output, spool: live.output.NewSpool(), terminal: request.GetTerminal() != nil,
-		writing: make(chan struct{}, 1), done: make(chan struct{}),
+		session: live.Session, typists: []string{caller.Of(ctx).GetKeyId()}, writing: make(chan struct{}, 1), done: make(chan struct{}),
 	}
 	command := hostagent.Command{
 		Argv: request.GetArgv(), Directory: request.GetDirectory(), User: request.GetUser(), Timeout: timeout,
@@ -130,6 +144,13 @@ func (s *Service) execute(ctx context.Context, request *glassboxv1.StartExecutio
 	maps.Copy(variables, request.GetEnvironment())
 	for name, value := range variables {
 		command.Environment = append(command.Environment, name+"="+value)
+	}
+	size := 0
+	for _, item := range slices.Concat(command.Argv, command.Environment) {
+		size += len(item) + 1
+	}
+	if size > maxCommandBytes {
+		return nil, problem.Invalid.Errorf("argv: with the environment it is %d bytes, and the most is %d", size, maxCommandBytes)
 	}
 
 	// The session's owner stores it as closed only when it can take this for writing.

@@ -13,6 +13,7 @@ import (
 	"github.com/glassbox/glassbox/api/internal/problem"
 	"github.com/glassbox/glassbox/hostagent"
 	"github.com/glassbox/glassbox/internal/event"
+	"github.com/glassbox/glassbox/internal/freespace"
 	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
 )
 
@@ -76,7 +77,7 @@ func explain(err error) error {
 		kind = problem.FileRefused
 	case errors.Is(err, admission.ErrQuota), errors.Is(err, admission.ErrTooBig), errors.Is(err, config.ErrCeiling):
 		kind = problem.TenantQuota
-	case errors.Is(err, admission.ErrCapacity):
+	case errors.Is(err, admission.ErrCapacity), errors.Is(err, freespace.ErrLow):
 		kind = problem.HostAtCapacity
 	case errors.Is(err, admission.ErrClosed):
 		kind = problem.Draining

@@ -5,11 +5,13 @@ package agent
 import (
 	"cmp"
 	"fmt"
-	"os/user"
+	"io"
+	"os"
+	"slices"
 	"strconv"
 	"syscall"
 
-	"github.com/glassbox/glassbox/internal/guestwire"
+	"github.com/moby/sys/user"
 )
 
 // account is who a command runs as.
@@ -24,33 +26,32 @@ func lookUp(name string) (account, error) {
 	if cmp.Or(name, "root") == "root" {
 		return account{name: "root", home: "/root"}, nil
 	}
-	find := user.Lookup
-	if _, err := parseID(name); err == nil {
-		find = user.LookupId
-	}
-	found, err := find(name)
-	if err != nil {
-		return account{}, fmt.Errorf("no user %q in the session", name)
-	}
-	groups, err := found.GroupIds()
+	users, err := readTable("/etc/passwd", user.ParsePasswdFilter, func(u user.User) bool { return u.Name == name || strconv.Itoa(u.Uid) == name })
 	if err != nil {
 		return account{}, err
 	}
-	var ids []uint32
-	for _, text := range append([]string{found.Uid, found.Gid}, groups...) {
-		id, err := parseID(text)
-		if err != nil {
-			return account{}, fmt.Errorf("user %q: %w", name, err)
-		}
-		ids = append(ids, id)
+	if len(users) == 0 {
+		return account{}, fmt.Errorf("no user %q in the session", name)
 	}
-	return account{found.Username, found.HomeDir, syscall.Credential{Uid: ids[0], Gid: ids[1], Groups: ids[2:]}}, nil
+	found := users[0]
+	groups, err := readTable("/etc/group", user.ParseGroupFilter, func(g user.Group) bool { return slices.Contains(g.List, found.Name) })
+	credential := syscall.Credential{Uid: uint32(found.Uid), Gid: uint32(found.Gid), Groups: []uint32{uint32(found.Gid)}}
+	for _, group := range groups {
+		credential.Groups = append(credential.Groups, uint32(group.Gid))
+	}
+	return account{found.Name, found.Home, credential}, err
 }
 
-func parseID(text string) (uint32, error) {
-	id, err := strconv.ParseUint(text, 10, 32)
-	if err != nil || id >= guestwire.IDCount {
-		return 0, fmt.Errorf("%q is not an id below %d", text, guestwire.IDCount)
+// readTable is wary, since the workload could put a pipe or an endless file there.
+func readTable[Row any](path string, parse func(io.Reader, func(Row) bool) ([]Row, error), wanted func(Row) bool) ([]Row, error) {
+	const most = 1 << 20
+	file, err := openOnDisk(path, os.O_RDONLY|syscall.O_NONBLOCK)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %v", path, err) //nolint:errorlint // its errno is not the command's
 	}
-	return uint32(id), nil
+	defer file.Close()
+	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
+		return nil, fmt.Errorf("%s is not a regular file", path)
+	}
+	return parse(io.LimitReader(file, most), wanted)
 }

@@ -58,6 +58,11 @@ func (a *agent) start(cgroupName string, request *guestv1.Exec) (*command, error
 	if err != nil {
 		return nil, err
 	}
+	directory, err := l.openDirectory()
+	if err != nil {
+		return nil, err
+	}
+	defer directory.Close()
 	if err := a.cgroups.Mkdir(cgroupName, 0o755); err != nil {
 		return nil, err
 	}
@@ -72,7 +77,7 @@ func (a *agent) start(cgroupName string, request *guestv1.Exec) (*command, error
 	}
 	defer streams.started()
 	pid, exited, err := a.children.start(l.path, l.argv, &syscall.ProcAttr{
-		Dir: l.directory, Env: l.environment, Files: streams.childFDs(),
+		Dir: procPath(directory), Env: l.environment, Files: streams.childFDs(),
 		Sys: &syscall.SysProcAttr{
 			Cloneflags:  syscall.CLONE_NEWCGROUP,
 			UseCgroupFD: true, CgroupFD: int(home.Fd()),

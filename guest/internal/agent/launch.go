@@ -12,6 +12,8 @@ import (
 	"strings"
 	"syscall"
 
+	"golang.org/x/sys/unix"
+
 	guestv1 "github.com/glassbox/glassbox/proto/glassbox/guest/v1"
 )
 
@@ -58,6 +60,18 @@ func prepare(request *guestv1.Exec) (*launch, error) {
 	}
 	l.path, err = l.find(variables["PATH"])
 	return l, err
+}
+
+// openDirectory follows no link of /proc: the child changes directory while it
+// still has the agent's descriptors.
+func (l *launch) openDirectory() (*os.File, error) {
+	fd, err := unix.Openat2(unix.AT_FDCWD, l.directory, &unix.OpenHow{
+		Flags: unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_MAGICLINKS,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("cannot start in %s: %w", l.directory, err)
+	}
+	return os.NewFile(uintptr(fd), l.directory), nil
 }
 
 func isDirectory(path string) bool {

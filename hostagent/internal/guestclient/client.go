@@ -61,7 +61,7 @@ func New(control, work net.Conn) (*Client, error) {
 	config.AcceptBacklog = 64
 	// Resets a stream that we gave up on while the guest is still writing.
 	config.StreamCloseTimeout = time.Second
-	streams, err := yamux.Client(work, config)
+	streams, err := yamux.Client(&noPings{Conn: work}, config)
 	if err != nil {
 		return nil, err
 	}

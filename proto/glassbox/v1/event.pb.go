@@ -853,7 +853,8 @@ type FileAction struct {
 	// The new owner, for chown.
 	Uid *uint32 `protobuf:"varint,5,opt,name=uid,proto3,oneof" json:"uid,omitempty"`
 	Gid *uint32 `protobuf:"varint,6,opt,name=gid,proto3,oneof" json:"gid,omitempty"`
-	// How, where there are several ways: "mmap", "exchange", "mkdir", "rmdir".
+	// How, where there are several ways: "mmap", "exchange", "mkdir", "rmdir",
+	// "symlink", "tmpfile".
 	Via string `protobuf:"bytes,7,opt,name=via,proto3" json:"via,omitempty"`
 	// A read of a path on the sensitive list.
 	Sensitive     bool `protobuf:"varint,8,opt,name=sensitive,proto3" json:"sensitive,omitempty"`

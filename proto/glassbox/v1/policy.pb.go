@@ -190,6 +190,7 @@ type ReadPolicy struct {
 	All bool `protobuf:"varint,1,opt,name=all,proto3" json:"all,omitempty"`
 	// Added to the built-in list. An entry that starts with "/" covers that file
 	// or folder; any other is a name that covers a file or folder anywhere.
+	// "/proc/*/NAME" covers that file of every other process.
 	Sensitive     []string `protobuf:"bytes,2,rep,name=sensitive,proto3" json:"sensitive,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -339,12 +340,14 @@ const file_glassbox_v1_policy_proto_rawDesc = "" +
 	"\rmin_isolation\x18\x01 \x01(\tR\fminIsolation\x126\n" +
 	"\x17allow_nested_namespaces\x18\x02 \x01(\bR\x15allowNestedNamespaces\x12-\n" +
 	"\x05reads\x18\x03 \x01(\v2\x17.glassbox.v1.ReadPolicyR\x05reads\x12-\n" +
-	"\x05files\x18\x04 \x01(\v2\x17.glassbox.v1.FilePolicyR\x05files\"\xba\x01\n" +
+	"\x05files\x18\x04 \x01(\v2\x17.glassbox.v1.FilePolicyR\x05files\"\xde\x01\n" +
 	"\n" +
-	"FilePolicy\x12\x1a\n" +
-	"\bwritable\x18\x01 \x03(\tR\bwritable\x12\x1e\n" +
+	"FilePolicy\x12,\n" +
+	"\bwritable\x18\x01 \x03(\tB\x10\xbaH\r\x92\x01\n" +
+	"\x10\x80\x02\"\x05r\x03(\x80\x04R\bwritable\x120\n" +
 	"\n" +
-	"exportable\x18\x02 \x03(\tR\n" +
+	"exportable\x18\x02 \x03(\tB\x10\xbaH\r\x92\x01\n" +
+	"\x10\x80\x02\"\x05r\x03(\x80\x04R\n" +
 	"exportable\x12(\n" +
 	"\x10max_upload_bytes\x18\x03 \x01(\x04R\x0emaxUploadBytes\x12,\n" +
 	"\x12max_download_bytes\x18\x04 \x01(\x04R\x10maxDownloadBytes\x12\x18\n" +
