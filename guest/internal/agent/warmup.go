@@ -5,6 +5,7 @@ package agent
 import (
 	"bytes"
 	"net"
+	"sync"
 
 	"github.com/hashicorp/yamux"
 
@@ -17,13 +18,15 @@ import (
 // and no session pays for them. They change nothing, and need not exist.
 func (a *agent) warmUp() error {
 	near, far := net.Pipe()
-	served := make(chan error, 1)
-	go func() { served <- a.serve(far) }()
+	var serving sync.WaitGroup
+	defer serving.Wait()
+	defer near.Close()
+	serving.Go(func() { _ = a.serve(far) }) // it ends only when the pipe does
 	streams, err := yamux.Client(near, guestwire.Multiplexing())
 	if err != nil {
 		return err
 	}
-	defer func() { streams.Close(); <-served }()
+	defer streams.Close()
 	for i, line := range []string{"true", "sh -c :", "bash -c :", "python3 -B -c pass"} {
 		stream, err := streams.Open()
 		if err != nil {
@@ -38,7 +41,8 @@ func (a *agent) warmUp() error {
 		if err := conn.Send(&guestv1.ExecInput{End: true}); err != nil {
 			return err
 		}
-		for conn.Receive(&guestv1.ExecOutput{}) == nil {
+		for err == nil {
+			err = conn.Receive(&guestv1.ExecOutput{})
 		}
 	}
 	return nil
