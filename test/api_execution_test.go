@@ -5,6 +5,7 @@ package test
 import (
 	"bytes"
 	"context"
+	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -154,7 +155,9 @@ func TestAPIExecutions(t *testing.T) {
 		}()
 		b.prints(t, "until [ -p /gate ]; do :; done", "")
 		hangUp()
-		<-ended
+		if err := <-ended; !errors.Is(err, context.Canceled) {
+			t.Errorf("the call ended with %v", err)
+		}
 		b.prints(t, "echo through | timeout 60 tee /gate >/dev/null; timeout 60 cat /gate", "through\n")
 	})
 
