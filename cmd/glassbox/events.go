@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"iter"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -18,6 +19,9 @@ import (
 
 // lastSession stands for the id of the newest session.
 const lastSession = "last"
+
+// tenantPrefix and a name stand for that tenant's own stream in the data folder.
+const tenantPrefix = "tenant:"
 
 // eventReader consumes a record while its source is open.
 type eventReader func(iter.Seq2[record.Event, error]) error
@@ -33,6 +37,8 @@ func newEventsCommand() *cobra.Command {
 		Short: "Show what a session did",
 		Long: `Show the record of a session, or of a bundle file. A session's comes from the
 server if GLASSBOX_URL is set or with --follow, and else from the data folder.
+tenant:NAME shows that tenant's own stream from the data folder: its sessions,
+key changes, reads of evidence and failed logins.
 
 The text format is a timeline: a process tree in time order with routine events
 folded, then a summary of what ran and what changed. A "!" in the first column
@@ -59,6 +65,8 @@ Reading a bundle does not verify it; 'glassbox verify' does.`,
 				return format.Write(out, events, export.Options{Kinds: kinds, All: all, Colour: wantsColour(out), Live: follow})
 			}
 			switch _, notSession := parseSession(args[0]); {
+			case strings.HasPrefix(args[0], tenantPrefix) && !follow:
+				return readSession(cmd, args[0], show)
 			case follow, notSession == nil && useServer():
 				return readRemote(cmd, args[0], follow, show)
 			case notSession == nil:

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -46,7 +47,8 @@ func readSession(cmd *cobra.Command, name string, read eventReader) error {
 // withSession finds the session that name stands for, and lends it to use.
 func withSession(cmd *cobra.Command, name string, use func(*ledger.Ledger, record.StreamID) error) (err error) {
 	id, err := parseSession(name)
-	if err != nil {
+	tenant, isTenant := strings.CutPrefix(name, tenantPrefix)
+	if err != nil && !isTenant {
 		return wrongCall(cmd, err)
 	}
 	l, err := openRecovered(cmd)
@@ -55,9 +57,12 @@ func withSession(cmd *cobra.Command, name string, use func(*ledger.Ledger, recor
 	}
 	defer func() { err = errors.Join(err, l.Close()) }()
 	if name == lastSession {
-		if id, err = l.Last(); err != nil {
-			return err
-		}
+		id, err = l.Last()
+	} else if isTenant {
+		id, err = l.TenantStream(tenant)
+	}
+	if err != nil {
+		return err
 	}
 	// Any error here is one that use meets too, after the part that is sound.
 	if info, err := l.Info(id); err == nil && info.Session && !info.Closed {

@@ -50,7 +50,7 @@ func parseFilter(given *glassboxv1.EventFilter) (f filter, err error) {
 	}
 	switch {
 	case f.path != "" && !path.IsAbs(f.path):
-		return f, problem.Invalid.Errorf("filter.path: give an absolute path in the sandbox, such as /work/out")
+		return f, problem.Invalid.Errorf("filter.path: give an absolute path in the sandbox, such as /job/out")
 	case f.since != nil && !f.since.IsValid(), f.until != nil && !f.until.IsValid():
 		return f, problem.Invalid.Errorf("filter.since, filter.until: give times in the years 1 to 9999")
 	case f.since != nil && f.until != nil && !f.since.AsTime().Before(f.until.AsTime()):

@@ -27,14 +27,14 @@ import (
 func defaults() *glassboxv1.Config {
 	return &glassboxv1.Config{
 		Listen:       "127.0.0.1:7465",
-		Capacity:     &glassboxv1.Capacity{Sessions: 100, Queue: proto.Uint32(100), QueueWait: durationpb.New(30 * time.Second)},
-		Output:       &glassboxv1.Output{SessionBytes: 1 << 30, Retention: durationpb.New(24 * time.Hour)},
+		Capacity:     &glassboxv1.Capacity{Sessions: proto.Uint32(100), Queue: proto.Uint32(100), QueueWait: durationpb.New(30 * time.Second)},
+		Output:       &glassboxv1.Output{SessionBytes: proto.Uint64(1 << 30), Retention: durationpb.New(24 * time.Hour)},
 		DrainTimeout: durationpb.New(30 * time.Second),
 		TenantDefaults: &glassboxv1.Tenant{
 			MaxLimits: &glassboxv1.Limits{
 				MemoryBytes: 4 << 30, DiskBytes: 16 << 30, Processes: 4096, CpuMillis: 4000, Lifetime: durationpb.New(24 * time.Hour),
 			},
-			RequestsPerSecond: 1000, MaxOpenCalls: 1024,
+			RequestsPerSecond: proto.Uint32(1000), MaxOpenCalls: proto.Uint32(1024),
 		},
 	}
 }

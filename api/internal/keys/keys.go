@@ -80,6 +80,16 @@ func (s *Service) CreateKey(ctx context.Context, request *glassboxv1.CreateKeyRe
 	if lifetime := request.GetLifetime(); lifetime != nil {
 		key.ExpireTime = timestamppb.New(now.Add(lifetime.AsDuration()))
 	}
+	// Or an admin's key could outlast its expiry through another.
+	if id := caller.Of(ctx).GetKeyId(); id != "" {
+		maker, err := s.Store.Key(ctx, id)
+		if err != nil {
+			return nil, err
+		}
+		if latest := maker.GetExpireTime(); latest != nil && (key.ExpireTime == nil || key.ExpireTime.AsTime().After(latest.AsTime())) {
+			key.ExpireTime = latest
+		}
+	}
 	if err := trail.Call(ctx, s.Records, glassboxv1connect.KeyServiceCreateKeyProcedure, key.GetId(), nil); err != nil {
 		return nil, err
 	}

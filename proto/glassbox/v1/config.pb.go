@@ -203,7 +203,7 @@ func (x *Tls) GetKeyFile() string {
 type Capacity struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// 100 by default.
-	Sessions uint32 `protobuf:"varint,1,opt,name=sessions,proto3" json:"sessions,omitempty"`
+	Sessions *uint32 `protobuf:"varint,1,opt,name=sessions,proto3,oneof" json:"sessions,omitempty"`
 	// The sum of the sessions' memory limits; unbounded by default.
 	MemoryBytes uint64 `protobuf:"varint,2,opt,name=memory_bytes,json=memoryBytes,proto3" json:"memory_bytes,omitempty"`
 	// Creates that may wait for room; 100 by default.
@@ -245,8 +245,8 @@ func (*Capacity) Descriptor() ([]byte, []int) {
 }
 
 func (x *Capacity) GetSessions() uint32 {
-	if x != nil {
-		return x.Sessions
+	if x != nil && x.Sessions != nil {
+		return *x.Sessions
 	}
 	return 0
 }
@@ -276,7 +276,7 @@ func (x *Capacity) GetQueueWait() *durationpb.Duration {
 type Output struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// For all of one session's executions; 1Gi by default.
-	SessionBytes uint64 `protobuf:"varint,1,opt,name=session_bytes,json=sessionBytes,proto3" json:"session_bytes,omitempty"`
+	SessionBytes *uint64 `protobuf:"varint,1,opt,name=session_bytes,json=sessionBytes,proto3,oneof" json:"session_bytes,omitempty"`
 	// From the session's end; 24h by default.
 	Retention     *durationpb.Duration `protobuf:"bytes,2,opt,name=retention,proto3" json:"retention,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -314,8 +314,8 @@ func (*Output) Descriptor() ([]byte, []int) {
 }
 
 func (x *Output) GetSessionBytes() uint64 {
-	if x != nil {
-		return x.SessionBytes
+	if x != nil && x.SessionBytes != nil {
+		return *x.SessionBytes
 	}
 	return 0
 }
@@ -331,7 +331,7 @@ func (x *Output) GetRetention() *durationpb.Duration {
 type Tenant struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Running or queued; unbounded by default.
-	MaxSessions uint32 `protobuf:"varint,1,opt,name=max_sessions,json=maxSessions,proto3" json:"max_sessions,omitempty"`
+	MaxSessions *uint32 `protobuf:"varint,1,opt,name=max_sessions,json=maxSessions,proto3,oneof" json:"max_sessions,omitempty"`
 	// For what a request leaves out.
 	DefaultLimits *Limits `protobuf:"bytes,2,opt,name=default_limits,json=defaultLimits,proto3" json:"default_limits,omitempty"`
 	// The most that a request may ask for.
@@ -339,9 +339,9 @@ type Tenant struct {
 	// Can only narrow the operator's policy.
 	Policy *Policy `protobuf:"bytes,4,opt,name=policy,proto3" json:"policy,omitempty"`
 	// 1000 by default, with bursts of twice that.
-	RequestsPerSecond uint32 `protobuf:"varint,5,opt,name=requests_per_second,json=requestsPerSecond,proto3" json:"requests_per_second,omitempty"`
+	RequestsPerSecond *uint32 `protobuf:"varint,5,opt,name=requests_per_second,json=requestsPerSecond,proto3,oneof" json:"requests_per_second,omitempty"`
 	// Calls and streams open at once; 1024 by default.
-	MaxOpenCalls  uint32 `protobuf:"varint,6,opt,name=max_open_calls,json=maxOpenCalls,proto3" json:"max_open_calls,omitempty"`
+	MaxOpenCalls  *uint32 `protobuf:"varint,6,opt,name=max_open_calls,json=maxOpenCalls,proto3,oneof" json:"max_open_calls,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -377,8 +377,8 @@ func (*Tenant) Descriptor() ([]byte, []int) {
 }
 
 func (x *Tenant) GetMaxSessions() uint32 {
-	if x != nil {
-		return x.MaxSessions
+	if x != nil && x.MaxSessions != nil {
+		return *x.MaxSessions
 	}
 	return 0
 }
@@ -405,15 +405,15 @@ func (x *Tenant) GetPolicy() *Policy {
 }
 
 func (x *Tenant) GetRequestsPerSecond() uint32 {
-	if x != nil {
-		return x.RequestsPerSecond
+	if x != nil && x.RequestsPerSecond != nil {
+		return *x.RequestsPerSecond
 	}
 	return 0
 }
 
 func (x *Tenant) GetMaxOpenCalls() uint32 {
-	if x != nil {
-		return x.MaxOpenCalls
+	if x != nil && x.MaxOpenCalls != nil {
+		return *x.MaxOpenCalls
 	}
 	return 0
 }
@@ -440,25 +440,30 @@ const file_glassbox_v1_config_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\v2\x13.glassbox.v1.TenantR\x05value:\x028\x01\"M\n" +
 	"\x03Tls\x12#\n" +
 	"\tcert_file\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\bcertFile\x12!\n" +
-	"\bkey_file\x18\x02 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\akeyFile\"\xb2\x01\n" +
-	"\bCapacity\x12\x1a\n" +
-	"\bsessions\x18\x01 \x01(\rR\bsessions\x12!\n" +
+	"\bkey_file\x18\x02 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\akeyFile\"\xcd\x01\n" +
+	"\bCapacity\x12(\n" +
+	"\bsessions\x18\x01 \x01(\rB\a\xbaH\x04*\x02(\x01H\x00R\bsessions\x88\x01\x01\x12!\n" +
 	"\fmemory_bytes\x18\x02 \x01(\x04R\vmemoryBytes\x12\x19\n" +
-	"\x05queue\x18\x03 \x01(\rH\x00R\x05queue\x88\x01\x01\x12B\n" +
+	"\x05queue\x18\x03 \x01(\rH\x01R\x05queue\x88\x01\x01\x12B\n" +
 	"\n" +
-	"queue_wait\x18\x04 \x01(\v2\x19.google.protobuf.DurationB\b\xbaH\x05\xaa\x01\x02*\x00R\tqueueWaitB\b\n" +
-	"\x06_queue\"p\n" +
-	"\x06Output\x12#\n" +
-	"\rsession_bytes\x18\x01 \x01(\x04R\fsessionBytes\x12A\n" +
-	"\tretention\x18\x02 \x01(\v2\x19.google.protobuf.DurationB\b\xbaH\x05\xaa\x01\x022\x00R\tretention\"\x9e\x02\n" +
-	"\x06Tenant\x12!\n" +
-	"\fmax_sessions\x18\x01 \x01(\rR\vmaxSessions\x12:\n" +
+	"queue_wait\x18\x04 \x01(\v2\x19.google.protobuf.DurationB\b\xbaH\x05\xaa\x01\x02*\x00R\tqueueWaitB\v\n" +
+	"\t_sessionsB\b\n" +
+	"\x06_queue\"\x87\x01\n" +
+	"\x06Output\x12(\n" +
+	"\rsession_bytes\x18\x01 \x01(\x04H\x00R\fsessionBytes\x88\x01\x01\x12A\n" +
+	"\tretention\x18\x02 \x01(\v2\x19.google.protobuf.DurationB\b\xbaH\x05\xaa\x01\x022\x00R\tretentionB\x10\n" +
+	"\x0e_session_bytes\"\x84\x03\n" +
+	"\x06Tenant\x12/\n" +
+	"\fmax_sessions\x18\x01 \x01(\rB\a\xbaH\x04*\x02(\x01H\x00R\vmaxSessions\x88\x01\x01\x12:\n" +
 	"\x0edefault_limits\x18\x02 \x01(\v2\x13.glassbox.v1.LimitsR\rdefaultLimits\x122\n" +
 	"\n" +
 	"max_limits\x18\x03 \x01(\v2\x13.glassbox.v1.LimitsR\tmaxLimits\x12+\n" +
-	"\x06policy\x18\x04 \x01(\v2\x13.glassbox.v1.PolicyR\x06policy\x12.\n" +
-	"\x13requests_per_second\x18\x05 \x01(\rR\x11requestsPerSecond\x12$\n" +
-	"\x0emax_open_calls\x18\x06 \x01(\rR\fmaxOpenCallsB@Z>github.com/glassbox/glassbox/proto/glassbox/v1;glassboxv1b\x06proto3"
+	"\x06policy\x18\x04 \x01(\v2\x13.glassbox.v1.PolicyR\x06policy\x12<\n" +
+	"\x13requests_per_second\x18\x05 \x01(\rB\a\xbaH\x04*\x02(\x01H\x01R\x11requestsPerSecond\x88\x01\x01\x122\n" +
+	"\x0emax_open_calls\x18\x06 \x01(\rB\a\xbaH\x04*\x02(\x01H\x02R\fmaxOpenCalls\x88\x01\x01B\x0f\n" +
+	"\r_max_sessionsB\x16\n" +
+	"\x14_requests_per_secondB\x11\n" +
+	"\x0f_max_open_callsB@Z>github.com/glassbox/glassbox/proto/glassbox/v1;glassboxv1b\x06proto3"
 
 var (
 	file_glassbox_v1_config_proto_rawDescOnce sync.Once
@@ -512,6 +517,8 @@ func file_glassbox_v1_config_proto_init() {
 	}
 	file_glassbox_v1_policy_proto_init()
 	file_glassbox_v1_config_proto_msgTypes[2].OneofWrappers = []any{}
+	file_glassbox_v1_config_proto_msgTypes[3].OneofWrappers = []any{}
+	file_glassbox_v1_config_proto_msgTypes[4].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

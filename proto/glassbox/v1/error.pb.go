@@ -79,8 +79,8 @@ func (Fault) EnumDescriptor() ([]byte, []int) {
 	return file_glassbox_v1_error_proto_rawDescGZIP(), []int{0}
 }
 
-// ErrorInfo is attached to every error, as a detail. Its reason is also in the
-// Glassbox-Reason header or trailer.
+// ErrorInfo is a detail of every error but those of a request that cannot be
+// read. Its reason is also in the Glassbox-Reason header or trailer.
 type ErrorInfo struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A stable code, such as "host_at_capacity".

@@ -178,7 +178,7 @@ type CreateKeyRequest struct {
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// Run and audit by default.
 	Roles []Role `protobuf:"varint,2,rep,packed,name=roles,proto3,enum=glassbox.v1.Role" json:"roles,omitempty"`
-	// Unset for a key that does not expire.
+	// Unset for no expiry. Either way it expires no later than the key that made it.
 	Lifetime      *durationpb.Duration `protobuf:"bytes,3,opt,name=lifetime,proto3" json:"lifetime,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
