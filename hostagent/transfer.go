@@ -95,7 +95,7 @@ func (s *Session) guestError(ctx context.Context, err error) error {
 	case err == nil:
 		return nil
 	case errors.As(err, &refusal) && refusal.Outside:
-		return fmt.Errorf("%w: %s", ErrPolicy, refusal.Message)
+		return fmt.Errorf("%w: %s; see files.writable and files.exportable", ErrPolicy, refusal.Message)
 	case refusal != nil:
 		return err
 	case ctx.Err() != nil && s.stopped.Err() == nil:
@@ -110,6 +110,9 @@ func concluded(kind string, transfer *glassboxv1.Transfer, failure error) event.
 		return transferred(kind, event.Success, transfer)
 	}
 	transfer.Message = text(failure.Error())
+	if errors.Is(failure, context.Canceled) {
+		transfer.Message = "the caller left before the transfer's end"
+	}
 	if errors.Is(failure, ErrPolicy) {
 		return transferred(kind, event.Denied, transfer)
 	}

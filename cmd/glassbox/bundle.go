@@ -45,9 +45,9 @@ The file appears whole or not at all.`,
 			if !useServer() {
 				return interrupted(ctx, localBundle(ctx, cmd, args[0], deliver))
 			}
-			return interrupted(ctx, withRemote(cmd, args[0], func(client *glassbox.Client, id string) error {
+			return interrupted(ctx, orDataFolder(cmd, args[0], withRemote(cmd, args[0], func(client *glassbox.Client, id string) error {
 				return deliver(id, func(w io.Writer) error { return client.WriteBundle(ctx, id, w) })
-			}))
+			})))
 		},
 	}
 	cmd.Flags().StringVarP(&path, "output", "o", "", "write this `FILE`, or - for standard output; required")
@@ -95,5 +95,5 @@ func remoteKeys(cmd *cobra.Command) (keys []string, err error) {
 		keys = got.GetPublicKeys()
 		return err
 	})
-	return keys, err
+	return keys, orDataFolder(cmd, "", err)
 }

@@ -29,9 +29,21 @@ func withClient(use func(*glassbox.Client) error) error {
 	}
 	switch err = use(client); glassbox.Reason(err) {
 	case glassbox.ReasonUnreachable:
-		return fmt.Errorf("%w; start the server with 'glassbox serve', or set GLASSBOX_URL", err)
+		return fmt.Errorf("%w; start the server with 'glassbox serve', or check GLASSBOX_URL", err)
 	case "unauthenticated":
 		return fmt.Errorf("%w; check GLASSBOX_API_KEY", err)
+	}
+	return err
+}
+
+// orDataFolder is for the commands that GLASSBOX_URL turns from the data folder to a server.
+func orDataFolder(cmd *cobra.Command, name string, err error) error {
+	const remedy = "unset GLASSBOX_URL to read the data folder, where the sessions of 'run' are"
+	if reason := glassbox.Reason(err); reason == "not_found" || reason == glassbox.ReasonUnreachable {
+		return fmt.Errorf("%w; %s", err, remedy)
+	}
+	if err == nil && name == lastSession && useServer() {
+		warn(cmd, "that was the server's last session; %s", remedy)
 	}
 	return err
 }

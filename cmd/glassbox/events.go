@@ -68,7 +68,7 @@ Reading a bundle does not verify it; 'glassbox verify' does.`,
 			case strings.HasPrefix(args[0], tenantPrefix) && !follow:
 				return readSession(cmd, args[0], show)
 			case follow, notSession == nil && useServer():
-				return readRemote(cmd, args[0], follow, show)
+				return orDataFolder(cmd, args[0], readRemote(cmd, args[0], follow, show))
 			case notSession == nil:
 				return readSession(cmd, args[0], show)
 			}

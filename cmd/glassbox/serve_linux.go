@@ -49,7 +49,7 @@ func newConfigCommand() *cobra.Command {
 	group := &cobra.Command{Use: "config", Short: "Check the server's configuration"}
 	group.AddCommand(&cobra.Command{
 		Use:     "check FILE",
-		Short:   "Say what 'serve' would refuse in a configuration file, with its line",
+		Short:   "Say what is wrong in a configuration file, with its line",
 		Example: "  glassbox config check glassbox.yaml",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, arguments []string) error {

@@ -22,9 +22,11 @@ type sessionFlags struct {
 	memory, disk sizeFlag
 	processes    uint32
 	cpus         float64
+	given        func(flag string) bool
 }
 
 func (f *sessionFlags) add(cmd *cobra.Command) {
+	f.given = cmd.Flags().Changed
 	cmd.Flags().StringVar(&f.policy, "policy", "", "a policy `FILE`, in YAML")
 	cmd.Flags().Var(&f.memory, "memory", "limit on memory, such as 256M or 2G (default 512M)")
 	cmd.Flags().Var(&f.disk, "disk", "limit on what is written to disk (default 2G)")
@@ -33,7 +35,11 @@ func (f *sessionFlags) add(cmd *cobra.Command) {
 }
 
 func (f *sessionFlags) read() (*glassboxv1.Limits, *glassboxv1.Policy, error) {
-	if !(f.cpus >= 0 && f.cpus <= 1000) {
+	// Further on, zero stands for the default.
+	if f.given("processes") && f.processes == 0 {
+		return nil, nil, errors.New("--processes must be at least 1")
+	}
+	if f.given("cpus") && !(f.cpus > 0 && f.cpus <= 1000) {
 		return nil, nil, fmt.Errorf("--cpus %v is not a number of cores", f.cpus)
 	}
 	limits := &glassboxv1.Limits{

@@ -124,7 +124,7 @@ func explainReport(r verify.Report, withReceipt bool) string {
 		list("Because:", r.Incomplete)
 		out.WriteString("\n")
 	default:
-		out.WriteString("ALTERED: this record was changed or damaged, or the given key did not sign it. Do not rely on it.\n\n")
+		out.WriteString("ALTERED: this record was changed or damaged, or the key or receipt given is not its own. Do not rely on it.\n\n")
 		field("where", "%s", r.Where)
 		field("why", "%s", r.Why)
 		return out.String()

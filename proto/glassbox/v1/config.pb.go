@@ -422,12 +422,12 @@ var File_glassbox_v1_config_proto protoreflect.FileDescriptor
 
 const file_glassbox_v1_config_proto_rawDesc = "" +
 	"\n" +
-	"\x18glassbox/v1/config.proto\x12\vglassbox.v1\x1a\x1bbuf/validate/validate.proto\x1a\x18glassbox/v1/policy.proto\x1a\x1egoogle/protobuf/duration.proto\"\x80\x05\n" +
+	"\x18glassbox/v1/config.proto\x12\vglassbox.v1\x1a\x1bbuf/validate/validate.proto\x1a\x18glassbox/v1/policy.proto\x1a\x1egoogle/protobuf/duration.proto\"\x81\x05\n" +
 	"\x06Config\x12\x16\n" +
 	"\x06listen\x18\x01 \x01(\tR\x06listen\x12\"\n" +
 	"\x03tls\x18\x02 \x01(\v2\x10.glassbox.v1.TlsR\x03tls\x12'\n" +
-	"\x0fallow_plaintext\x18\x03 \x01(\bR\x0eallowPlaintext\x12F\n" +
-	"\aruntime\x18\x04 \x01(\tB,\xbaH)r'R\x00R\x04autoR\x04qemuR\bqemu-kvmR\rqemu-emulatedR\aruntime\x121\n" +
+	"\x0fallow_plaintext\x18\x03 \x01(\bR\x0eallowPlaintext\x12G\n" +
+	"\aruntime\x18\x04 \x01(\tB-\xbaH*\xd8\x01\x01r%R\x04autoR\x04qemuR\bqemu-kvmR\rqemu-emulatedR\aruntime\x121\n" +
 	"\bcapacity\x18\x05 \x01(\v2\x15.glassbox.v1.CapacityR\bcapacity\x12+\n" +
 	"\x06output\x18\x06 \x01(\v2\x13.glassbox.v1.OutputR\x06output\x12H\n" +
 	"\rdrain_timeout\x18\a \x01(\v2\x19.google.protobuf.DurationB\b\xbaH\x05\xaa\x01\x022\x00R\fdrainTimeout\x12+\n" +
