@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	// silenceLimit is some thirty heartbeats.
+	// silenceLimit is a dozen heartbeats.
 	silenceLimit = time.Minute
 	watchdogTick = time.Second
 	// A tick later than this shows a host that was suspended or starved.

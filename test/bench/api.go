@@ -145,8 +145,8 @@ func benchCapacity(ctx context.Context, b *bench, s *server) error {
 		for running := int64(len(s.vmms())); most.Load() < running; {
 			most.CompareAndSwap(most.Load(), running)
 		}
-		// The first to come are held until the host is full; some then make room for the queue.
-		if turn := succeeded.Add(1); turn <= capacity/2 {
+		// The first to come are held until the host is full; they then make room for the queue.
+		if turn := succeeded.Add(1); turn <= capacity {
 			for succeeded.Load()+other.Load() < capacity && ctx.Err() == nil {
 				time.Sleep(100 * time.Millisecond)
 			}

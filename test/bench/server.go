@@ -20,7 +20,7 @@ import (
 	glassbox "github.com/glassbox/glassbox/sdk/go"
 )
 
-// server is a running `glassbox serve` with the default configuration.
+// server is a running `glassbox serve` with the default limits, and a patient queue.
 type server struct {
 	*glassbox.Client
 	cmd       *exec.Cmd
@@ -41,7 +41,7 @@ func withServer(run func(context.Context, *bench, *server) error) func(context.C
 			return err
 		}
 		config := filepath.Join(b.dir, "config.yaml")
-		if err := os.WriteFile(config, []byte("listen: 127.0.0.1:0\ndrain_timeout: 0s\n"), 0o644); err != nil {
+		if err := os.WriteFile(config, []byte("listen: 127.0.0.1:0\ndrain_timeout: 0s\ncapacity: {queue_wait: 10m}\n"), 0o644); err != nil {
 			return err
 		}
 		s.cmd = command("serve", "--config", config)

@@ -25,7 +25,7 @@ const (
 	// they wait for batchDelay, or until there are batchBytes.
 	batchDelay     = 250 * time.Millisecond
 	batchBytes     = wire.Window / 2
-	heartbeatEvery = 2 * time.Second
+	heartbeatEvery = 5 * time.Second
 )
 
 // Serve sends records to one host, starting with those that no host has
