@@ -78,9 +78,6 @@ func (s *Session) ID() record.StreamID { return s.record.ID() }
 // Opening is the session's first event. Do not change it.
 func (s *Session) Opening() *glassboxv1.SessionOpen { return s.opening }
 
-// Done is closed when the session has ended and its record is sealed.
-func (s *Session) Done() <-chan struct{} { return s.done }
-
 // Close ends the session, unless something else already has, and returns its
 // last event and the receipt for its final seal. An error means that the record
 // is left for Recover; the VM is gone either way.
