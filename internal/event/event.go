@@ -15,6 +15,7 @@ type Observation struct {
 // Sources say who witnessed an event.
 const (
 	SourceAPI         = "api"
+	SourceGateway     = "gateway"
 	SourceHypervisor  = "hypervisor"
 	SourceGuestKernel = "guest-kernel"
 )
@@ -47,6 +48,23 @@ const (
 	VMExit        = "vm.exit"
 	VMPanic       = "vm.panic"
 	VMUsage       = "vm.usage"
+	PolicyChange  = "policy.change"
+	PortForward   = "port.forward"
+	SecretSet     = "secret.set"
+	SecretEnd     = "secret.end"
+)
+
+// Kinds that the gateway records.
+const (
+	DNSQuery = "dns.query"
+	// NetOpen is on disk before anything is looked up or dialled.
+	NetOpen = "net.open"
+	// NetConnection is a connection's end, or its refusal.
+	NetConnection   = "net.connection"
+	HTTPRequest     = "http.request"
+	PackageDownload = "package.download"
+	// SecretUse has the source api where a caller injects the value.
+	SecretUse = "secret.use"
 )
 
 // Kinds that the guest's kernel reports.
@@ -66,6 +84,8 @@ const (
 	NetConnect   = "net.connect"
 	NetListen    = "net.listen"
 	Guard        = "guard"
+	// PackageInstall is a file event that shows a download being installed.
+	PackageInstall = "package.install"
 )
 
 // Kinds that any source may record. A gap or a finding changes the verdict.
@@ -92,6 +112,22 @@ const (
 	LimitExecutionTime = "execution_time"
 	LimitOutput        = "output"
 	LimitLifetime      = "lifetime"
+	LimitNetworkBytes  = "network_bytes"
+	LimitBandwidth     = "bandwidth"
+	LimitConnections   = "connections"
+	LimitPackageBytes  = "package_bytes"
+)
+
+// Results, in a PackageAction.
+const (
+	PackageDownloaded     = "downloaded"
+	PackageInstalled      = "installed"
+	PackageDenied         = "denied"
+	PackageDigestMismatch = "digest_mismatch"
+	PackageTooLarge       = "too_large"
+	PackageOffline        = "offline"
+	PackageNotFound       = "not_found"
+	PackageFailed         = "failed"
 )
 
 // AgentProcess is the id of the guest agent, the root of every process tree.

@@ -158,8 +158,12 @@ type EventFilter struct {
 	Program string `protobuf:"bytes,6,opt,name=program,proto3" json:"program,omitempty"`
 	// An action on this file, or on anything below this folder.
 	Path string `protobuf:"bytes,7,opt,name=path,proto3" json:"path,omitempty"`
-	// An executable or a transferred file with this SHA-256, in hex.
-	Sha256        string `protobuf:"bytes,8,opt,name=sha256,proto3" json:"sha256,omitempty"`
+	// An executable, a transferred file or a package with this SHA-256, in hex.
+	Sha256 string `protobuf:"bytes,8,opt,name=sha256,proto3" json:"sha256,omitempty"`
+	// A download or install of this package, as NAME or NAME@VERSION.
+	Package string `protobuf:"bytes,9,opt,name=package,proto3" json:"package,omitempty"`
+	// A query, connection, request or download for this name, or any below it.
+	Domain        string `protobuf:"bytes,10,opt,name=domain,proto3" json:"domain,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -246,6 +250,20 @@ func (x *EventFilter) GetPath() string {
 func (x *EventFilter) GetSha256() string {
 	if x != nil {
 		return x.Sha256
+	}
+	return ""
+}
+
+func (x *EventFilter) GetPackage() string {
+	if x != nil {
+		return x.Package
+	}
+	return ""
+}
+
+func (x *EventFilter) GetDomain() string {
+	if x != nil {
+		return x.Domain
 	}
 	return ""
 }
@@ -787,7 +805,7 @@ const file_glassbox_v1_audit_proto_rawDesc = "" +
 	"\x06detail\x18\b \x01(\v2\x13.glassbox.v1.DetailR\x06detail\x12%\n" +
 	"\x0eencoded_header\x18\t \x01(\fR\rencodedHeader\x12\x10\n" +
 	"\x03ref\x18\n" +
-	" \x01(\fR\x03ref\"\xcc\x02\n" +
+	" \x01(\fR\x03ref\"\x92\x03\n" +
 	"\vEventFilter\x12\x1e\n" +
 	"\x05kinds\x18\x01 \x03(\tB\b\xbaH\x05\x92\x01\x02\x10@R\x05kinds\x12\x1f\n" +
 	"\x06source\x18\x02 \x01(\tB\a\xbaH\x04r\x02(@R\x06source\x12!\n" +
@@ -796,7 +814,10 @@ const file_glassbox_v1_audit_proto_rawDesc = "" +
 	"\x05until\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\x12\"\n" +
 	"\aprogram\x18\x06 \x01(\tB\b\xbaH\x05r\x03(\x80 R\aprogram\x12\x1c\n" +
 	"\x04path\x18\a \x01(\tB\b\xbaH\x05r\x03(\x80 R\x04path\x123\n" +
-	"\x06sha256\x18\b \x01(\tB\x1b\xbaH\x18r\x162\x14^([0-9a-fA-F]{64})?$R\x06sha256\"\xce\x01\n" +
+	"\x06sha256\x18\b \x01(\tB\x1b\xbaH\x18r\x162\x14^([0-9a-fA-F]{64})?$R\x06sha256\x12\"\n" +
+	"\apackage\x18\t \x01(\tB\b\xbaH\x05r\x03(\x80 R\apackage\x12 \n" +
+	"\x06domain\x18\n" +
+	" \x01(\tB\b\xbaH\x05r\x03(\x80\bR\x06domain\"\xce\x01\n" +
 	"\x11ListEventsRequest\x127\n" +
 	"\n" +
 	"session_id\x18\x01 \x01(\tB\x18\xbaH\x15\xd8\x01\x01r\x102\x0e^[0-9a-f]{32}$R\tsessionId\x120\n" +

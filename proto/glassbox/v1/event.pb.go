@@ -28,12 +28,15 @@ const (
 // Whatever a workload chooses (paths, arguments) is bytes, not text.
 type Detail struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The process that acted, on guest-kernel events.
+	// The process that acted, on guest-kernel and gateway events. It is always
+	// the word of the guest's kernel.
 	Process *Process `protobuf:"bytes,1,opt,name=process,proto3" json:"process,omitempty"`
 	// When the guest says it happened. The header holds the host's time.
 	GuestTimeUnixNano int64 `protobuf:"fixed64,2,opt,name=guest_time_unix_nano,json=guestTimeUnixNano,proto3" json:"guest_time_unix_nano,omitempty"`
 	// Who asked, on api events that a call of the API caused.
 	Caller *Caller `protobuf:"bytes,15,opt,name=caller,proto3" json:"caller,omitempty"`
+	// A secret, or text that matched a pattern, was replaced before sealing.
+	Masked bool `protobuf:"varint,12,opt,name=masked,proto3" json:"masked,omitempty"`
 	// Types that are valid to be assigned to Body:
 	//
 	//	*Detail_Exec
@@ -58,6 +61,13 @@ type Detail struct {
 	//	*Detail_CommandSignal
 	//	*Detail_SessionExtend
 	//	*Detail_ApiCall
+	//	*Detail_Dns
+	//	*Detail_Connection
+	//	*Detail_Http
+	//	*Detail_Package
+	//	*Detail_Secret
+	//	*Detail_PolicyChange
+	//	*Detail_PortForward
 	Body          isDetail_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -112,6 +122,13 @@ func (x *Detail) GetCaller() *Caller {
 		return x.Caller
 	}
 	return nil
+}
+
+func (x *Detail) GetMasked() bool {
+	if x != nil {
+		return x.Masked
+	}
+	return false
 }
 
 func (x *Detail) GetBody() isDetail_Body {
@@ -319,6 +336,69 @@ func (x *Detail) GetApiCall() *ApiCall {
 	return nil
 }
 
+func (x *Detail) GetDns() *DnsQuery {
+	if x != nil {
+		if x, ok := x.Body.(*Detail_Dns); ok {
+			return x.Dns
+		}
+	}
+	return nil
+}
+
+func (x *Detail) GetConnection() *Connection {
+	if x != nil {
+		if x, ok := x.Body.(*Detail_Connection); ok {
+			return x.Connection
+		}
+	}
+	return nil
+}
+
+func (x *Detail) GetHttp() *HttpRequest {
+	if x != nil {
+		if x, ok := x.Body.(*Detail_Http); ok {
+			return x.Http
+		}
+	}
+	return nil
+}
+
+func (x *Detail) GetPackage() *PackageAction {
+	if x != nil {
+		if x, ok := x.Body.(*Detail_Package); ok {
+			return x.Package
+		}
+	}
+	return nil
+}
+
+func (x *Detail) GetSecret() *SecretAction {
+	if x != nil {
+		if x, ok := x.Body.(*Detail_Secret); ok {
+			return x.Secret
+		}
+	}
+	return nil
+}
+
+func (x *Detail) GetPolicyChange() *PolicyChange {
+	if x != nil {
+		if x, ok := x.Body.(*Detail_PolicyChange); ok {
+			return x.PolicyChange
+		}
+	}
+	return nil
+}
+
+func (x *Detail) GetPortForward() *PortForward {
+	if x != nil {
+		if x, ok := x.Body.(*Detail_PortForward); ok {
+			return x.PortForward
+		}
+	}
+	return nil
+}
+
 type isDetail_Body interface {
 	isDetail_Body()
 }
@@ -411,6 +491,34 @@ type Detail_ApiCall struct {
 	ApiCall *ApiCall `protobuf:"bytes,28,opt,name=api_call,json=apiCall,proto3,oneof"`
 }
 
+type Detail_Dns struct {
+	Dns *DnsQuery `protobuf:"bytes,29,opt,name=dns,proto3,oneof"`
+}
+
+type Detail_Connection struct {
+	Connection *Connection `protobuf:"bytes,30,opt,name=connection,proto3,oneof"`
+}
+
+type Detail_Http struct {
+	Http *HttpRequest `protobuf:"bytes,31,opt,name=http,proto3,oneof"`
+}
+
+type Detail_Package struct {
+	Package *PackageAction `protobuf:"bytes,32,opt,name=package,proto3,oneof"`
+}
+
+type Detail_Secret struct {
+	Secret *SecretAction `protobuf:"bytes,33,opt,name=secret,proto3,oneof"`
+}
+
+type Detail_PolicyChange struct {
+	PolicyChange *PolicyChange `protobuf:"bytes,34,opt,name=policy_change,json=policyChange,proto3,oneof"`
+}
+
+type Detail_PortForward struct {
+	PortForward *PortForward `protobuf:"bytes,35,opt,name=port_forward,json=portForward,proto3,oneof"`
+}
+
 func (*Detail_Exec) isDetail_Body() {}
 
 func (*Detail_Fork) isDetail_Body() {}
@@ -454,6 +562,20 @@ func (*Detail_CommandSignal) isDetail_Body() {}
 func (*Detail_SessionExtend) isDetail_Body() {}
 
 func (*Detail_ApiCall) isDetail_Body() {}
+
+func (*Detail_Dns) isDetail_Body() {}
+
+func (*Detail_Connection) isDetail_Body() {}
+
+func (*Detail_Http) isDetail_Body() {}
+
+func (*Detail_Package) isDetail_Body() {}
+
+func (*Detail_Secret) isDetail_Body() {}
+
+func (*Detail_PolicyChange) isDetail_Body() {}
+
+func (*Detail_PortForward) isDetail_Body() {}
 
 // Process names a process of the workload.
 type Process struct {
@@ -1077,7 +1199,8 @@ func (x *GuardedAction) GetTarget() []byte {
 // LimitHit says that a limit stopped or slowed something.
 type LimitHit struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// "memory", "disk", "processes", "cpu", "execution_time", "lifetime" or "output".
+	// "memory", "disk", "processes", "cpu", "execution_time", "lifetime", "output",
+	// "network_bytes", "bandwidth", "connections" or "package_bytes".
 	Limit string `protobuf:"bytes,1,opt,name=limit,proto3" json:"limit,omitempty"`
 	// Hits that this event stands for, where they come in floods.
 	Count uint64 `protobuf:"varint,2,opt,name=count,proto3" json:"count,omitempty"`
@@ -2237,6 +2360,8 @@ type CommandEnd struct {
 	LimitsHit []string `protobuf:"bytes,10,rep,name=limits_hit,json=limitsHit,proto3" json:"limits_hit,omitempty"`
 	// The command may have written more than stdout and stderr stand for.
 	OutputPartial bool `protobuf:"varint,11,opt,name=output_partial,json=outputPartial,proto3" json:"output_partial,omitempty"`
+	// What the gateway refused it; the first 16 distinct ones.
+	Denials       []*Denial `protobuf:"bytes,12,rep,name=denials,proto3" json:"denials,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2348,6 +2473,84 @@ func (x *CommandEnd) GetOutputPartial() bool {
 	return false
 }
 
+func (x *CommandEnd) GetDenials() []*Denial {
+	if x != nil {
+		return x.Denials
+	}
+	return nil
+}
+
+// Denial is something that the gateway refused.
+type Denial struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A name, an address, a request or a package. The workload chose it.
+	Target string `protobuf:"bytes,1,opt,name=target,proto3" json:"target,omitempty"`
+	// The setting that decided, such as "network.deny[0]" or "network.allow".
+	Rule          string `protobuf:"bytes,2,opt,name=rule,proto3" json:"rule,omitempty"`
+	Message       string `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`
+	Count         uint64 `protobuf:"varint,4,opt,name=count,proto3" json:"count,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Denial) Reset() {
+	*x = Denial{}
+	mi := &file_glassbox_v1_event_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Denial) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Denial) ProtoMessage() {}
+
+func (x *Denial) ProtoReflect() protoreflect.Message {
+	mi := &file_glassbox_v1_event_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Denial.ProtoReflect.Descriptor instead.
+func (*Denial) Descriptor() ([]byte, []int) {
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *Denial) GetTarget() string {
+	if x != nil {
+		return x.Target
+	}
+	return ""
+}
+
+func (x *Denial) GetRule() string {
+	if x != nil {
+		return x.Rule
+	}
+	return ""
+}
+
+func (x *Denial) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+func (x *Denial) GetCount() uint64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
 // Content stands for bytes that the ledger does not hold.
 type Content struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -2359,7 +2562,7 @@ type Content struct {
 
 func (x *Content) Reset() {
 	*x = Content{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[26]
+	mi := &file_glassbox_v1_event_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2371,7 +2574,7 @@ func (x *Content) String() string {
 func (*Content) ProtoMessage() {}
 
 func (x *Content) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[26]
+	mi := &file_glassbox_v1_event_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2384,7 +2587,7 @@ func (x *Content) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Content.ProtoReflect.Descriptor instead.
 func (*Content) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{26}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Content) GetSize() uint64 {
@@ -2423,7 +2626,7 @@ type Transfer struct {
 
 func (x *Transfer) Reset() {
 	*x = Transfer{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[27]
+	mi := &file_glassbox_v1_event_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2435,7 +2638,7 @@ func (x *Transfer) String() string {
 func (*Transfer) ProtoMessage() {}
 
 func (x *Transfer) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[27]
+	mi := &file_glassbox_v1_event_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2448,7 +2651,7 @@ func (x *Transfer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transfer.ProtoReflect.Descriptor instead.
 func (*Transfer) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{27}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Transfer) GetPath() []byte {
@@ -2513,7 +2716,7 @@ type VmStart struct {
 
 func (x *VmStart) Reset() {
 	*x = VmStart{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[28]
+	mi := &file_glassbox_v1_event_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2525,7 +2728,7 @@ func (x *VmStart) String() string {
 func (*VmStart) ProtoMessage() {}
 
 func (x *VmStart) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[28]
+	mi := &file_glassbox_v1_event_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2538,7 +2741,7 @@ func (x *VmStart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VmStart.ProtoReflect.Descriptor instead.
 func (*VmStart) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{28}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *VmStart) GetHostPid() uint32 {
@@ -2585,7 +2788,7 @@ type VmExit struct {
 
 func (x *VmExit) Reset() {
 	*x = VmExit{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[29]
+	mi := &file_glassbox_v1_event_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2597,7 +2800,7 @@ func (x *VmExit) String() string {
 func (*VmExit) ProtoMessage() {}
 
 func (x *VmExit) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[29]
+	mi := &file_glassbox_v1_event_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2610,7 +2813,7 @@ func (x *VmExit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VmExit.ProtoReflect.Descriptor instead.
 func (*VmExit) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{29}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *VmExit) GetRequested() bool {
@@ -2659,7 +2862,7 @@ type VmPanic struct {
 
 func (x *VmPanic) Reset() {
 	*x = VmPanic{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[30]
+	mi := &file_glassbox_v1_event_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2671,7 +2874,7 @@ func (x *VmPanic) String() string {
 func (*VmPanic) ProtoMessage() {}
 
 func (x *VmPanic) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[30]
+	mi := &file_glassbox_v1_event_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2684,7 +2887,7 @@ func (x *VmPanic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VmPanic.ProtoReflect.Descriptor instead.
 func (*VmPanic) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{30}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *VmPanic) GetConsoleTail() []byte {
@@ -2694,16 +2897,769 @@ func (x *VmPanic) GetConsoleTail() []byte {
 	return nil
 }
 
+// DnsQuery is a question to the gateway, which passes none on.
+type DnsQuery struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In lower case, without the last dot. Empty where a flood of different
+	// names was only counted.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// For example "A" or "TXT".
+	Type string `protobuf:"bytes,2,opt,name=type,proto3" json:"type,omitempty"`
+	// The address that stands for the name within the session.
+	Answer string `protobuf:"bytes,3,opt,name=answer,proto3" json:"answer,omitempty"`
+	// The setting that decided, and why it refused.
+	Rule    string `protobuf:"bytes,4,opt,name=rule,proto3" json:"rule,omitempty"`
+	Message string `protobuf:"bytes,5,opt,name=message,proto3" json:"message,omitempty"`
+	// Queries that this event stands for, where they come in floods.
+	Count         uint64 `protobuf:"varint,6,opt,name=count,proto3" json:"count,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DnsQuery) Reset() {
+	*x = DnsQuery{}
+	mi := &file_glassbox_v1_event_proto_msgTypes[32]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DnsQuery) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DnsQuery) ProtoMessage() {}
+
+func (x *DnsQuery) ProtoReflect() protoreflect.Message {
+	mi := &file_glassbox_v1_event_proto_msgTypes[32]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DnsQuery.ProtoReflect.Descriptor instead.
+func (*DnsQuery) Descriptor() ([]byte, []int) {
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{32}
+}
+
+func (x *DnsQuery) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *DnsQuery) GetType() string {
+	if x != nil {
+		return x.Type
+	}
+	return ""
+}
+
+func (x *DnsQuery) GetAnswer() string {
+	if x != nil {
+		return x.Answer
+	}
+	return ""
+}
+
+func (x *DnsQuery) GetRule() string {
+	if x != nil {
+		return x.Rule
+	}
+	return ""
+}
+
+func (x *DnsQuery) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+func (x *DnsQuery) GetCount() uint64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+// Connection is the detail of net.open and net.connection.
+type Connection struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Counts from 1 within the session; 0 if it was refused at once, or in a flood.
+	Id uint64 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	// "tcp", "udp", "icmp" or a protocol's number. Once it is known, "tls" for
+	// TLS that was not opened, and "http" or "https" for inspected requests.
+	Protocol string `protobuf:"bytes,2,opt,name=protocol,proto3" json:"protocol,omitempty"`
+	// The name that the workload had looked up, if any.
+	Name string `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
+	// The address that was dialled, or refused.
+	Address string `protobuf:"bytes,4,opt,name=address,proto3" json:"address,omitempty"`
+	Port    uint32 `protobuf:"varint,5,opt,name=port,proto3" json:"port,omitempty"`
+	// By the workload, and to it.
+	SentBytes     uint64 `protobuf:"varint,6,opt,name=sent_bytes,json=sentBytes,proto3" json:"sent_bytes,omitempty"`
+	ReceivedBytes uint64 `protobuf:"varint,7,opt,name=received_bytes,json=receivedBytes,proto3" json:"received_bytes,omitempty"`
+	// The setting that decided, and why it was refused or failed.
+	Rule    string `protobuf:"bytes,8,opt,name=rule,proto3" json:"rule,omitempty"`
+	Message string `protobuf:"bytes,9,opt,name=message,proto3" json:"message,omitempty"`
+	// Connections that this event stands for, where they come in floods.
+	Count uint64 `protobuf:"varint,10,opt,name=count,proto3" json:"count,omitempty"`
+	// The name in the TLS greeting, if it is not name.
+	ServerName string `protobuf:"bytes,11,opt,name=server_name,json=serverName,proto3" json:"server_name,omitempty"`
+	// HOST:PORT of the proxy that it went through.
+	Proxy         string               `protobuf:"bytes,12,opt,name=proxy,proto3" json:"proxy,omitempty"`
+	Duration      *durationpb.Duration `protobuf:"bytes,13,opt,name=duration,proto3" json:"duration,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Connection) Reset() {
+	*x = Connection{}
+	mi := &file_glassbox_v1_event_proto_msgTypes[33]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Connection) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Connection) ProtoMessage() {}
+
+func (x *Connection) ProtoReflect() protoreflect.Message {
+	mi := &file_glassbox_v1_event_proto_msgTypes[33]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Connection.ProtoReflect.Descriptor instead.
+func (*Connection) Descriptor() ([]byte, []int) {
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{33}
+}
+
+func (x *Connection) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *Connection) GetProtocol() string {
+	if x != nil {
+		return x.Protocol
+	}
+	return ""
+}
+
+func (x *Connection) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Connection) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
+}
+
+func (x *Connection) GetPort() uint32 {
+	if x != nil {
+		return x.Port
+	}
+	return 0
+}
+
+func (x *Connection) GetSentBytes() uint64 {
+	if x != nil {
+		return x.SentBytes
+	}
+	return 0
+}
+
+func (x *Connection) GetReceivedBytes() uint64 {
+	if x != nil {
+		return x.ReceivedBytes
+	}
+	return 0
+}
+
+func (x *Connection) GetRule() string {
+	if x != nil {
+		return x.Rule
+	}
+	return ""
+}
+
+func (x *Connection) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+func (x *Connection) GetCount() uint64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *Connection) GetServerName() string {
+	if x != nil {
+		return x.ServerName
+	}
+	return ""
+}
+
+func (x *Connection) GetProxy() string {
+	if x != nil {
+		return x.Proxy
+	}
+	return ""
+}
+
+func (x *Connection) GetDuration() *durationpb.Duration {
+	if x != nil {
+		return x.Duration
+	}
+	return nil
+}
+
+// HttpRequest is an inspected request, recorded when its response has ended.
+type HttpRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The id of its connection.
+	Connection uint64 `protobuf:"varint,1,opt,name=connection,proto3" json:"connection,omitempty"`
+	Method     string `protobuf:"bytes,2,opt,name=method,proto3" json:"method,omitempty"`
+	// With its query.
+	Url []byte `protobuf:"bytes,3,opt,name=url,proto3" json:"url,omitempty"`
+	// The URL is longer than 4,096 bytes.
+	UrlCut bool `protobuf:"varint,4,opt,name=url_cut,json=urlCut,proto3" json:"url_cut,omitempty"`
+	// 0 if no response came.
+	Status uint32 `protobuf:"varint,5,opt,name=status,proto3" json:"status,omitempty"`
+	// Of the bodies.
+	SentBytes     uint64 `protobuf:"varint,6,opt,name=sent_bytes,json=sentBytes,proto3" json:"sent_bytes,omitempty"`
+	ReceivedBytes uint64 `protobuf:"varint,7,opt,name=received_bytes,json=receivedBytes,proto3" json:"received_bytes,omitempty"`
+	// The setting that decided, and why it was refused or failed.
+	Rule    string `protobuf:"bytes,8,opt,name=rule,proto3" json:"rule,omitempty"`
+	Message string `protobuf:"bytes,9,opt,name=message,proto3" json:"message,omitempty"`
+	// Requests that this event stands for, where they come in floods.
+	Count uint64 `protobuf:"varint,10,opt,name=count,proto3" json:"count,omitempty"`
+	// Why the gateway made it, if the workload did not: "index" or "redirect".
+	Via           string `protobuf:"bytes,11,opt,name=via,proto3" json:"via,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HttpRequest) Reset() {
+	*x = HttpRequest{}
+	mi := &file_glassbox_v1_event_proto_msgTypes[34]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HttpRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HttpRequest) ProtoMessage() {}
+
+func (x *HttpRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_glassbox_v1_event_proto_msgTypes[34]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HttpRequest.ProtoReflect.Descriptor instead.
+func (*HttpRequest) Descriptor() ([]byte, []int) {
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{34}
+}
+
+func (x *HttpRequest) GetConnection() uint64 {
+	if x != nil {
+		return x.Connection
+	}
+	return 0
+}
+
+func (x *HttpRequest) GetMethod() string {
+	if x != nil {
+		return x.Method
+	}
+	return ""
+}
+
+func (x *HttpRequest) GetUrl() []byte {
+	if x != nil {
+		return x.Url
+	}
+	return nil
+}
+
+func (x *HttpRequest) GetUrlCut() bool {
+	if x != nil {
+		return x.UrlCut
+	}
+	return false
+}
+
+func (x *HttpRequest) GetStatus() uint32 {
+	if x != nil {
+		return x.Status
+	}
+	return 0
+}
+
+func (x *HttpRequest) GetSentBytes() uint64 {
+	if x != nil {
+		return x.SentBytes
+	}
+	return 0
+}
+
+func (x *HttpRequest) GetReceivedBytes() uint64 {
+	if x != nil {
+		return x.ReceivedBytes
+	}
+	return 0
+}
+
+func (x *HttpRequest) GetRule() string {
+	if x != nil {
+		return x.Rule
+	}
+	return ""
+}
+
+func (x *HttpRequest) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+func (x *HttpRequest) GetCount() uint64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *HttpRequest) GetVia() string {
+	if x != nil {
+		return x.Via
+	}
+	return ""
+}
+
+// PackageAction is the detail of package.download and package.install.
+type PackageAction struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// "pip" (also for uv), "npm", "apt", "go", "cargo", "git" or "download".
+	Manager string `protobuf:"bytes,1,opt,name=manager,proto3" json:"manager,omitempty"`
+	// In the manager's normal form. For git and download, the URL without its scheme.
+	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// For git, the first commit that was asked for.
+	Version string `protobuf:"bytes,3,opt,name=version,proto3" json:"version,omitempty"`
+	// As the policy names it, or else the server's origin.
+	Registry string `protobuf:"bytes,4,opt,name=registry,proto3" json:"registry,omitempty"`
+	// Without its query.
+	Url string `protobuf:"bytes,5,opt,name=url,proto3" json:"url,omitempty"`
+	// Of the file, if all of it arrived.
+	Content *Content `protobuf:"bytes,6,opt,name=content,proto3" json:"content,omitempty"`
+	// "downloaded", "installed", "denied", "digest_mismatch", "too_large",
+	// "offline", "not_found" or "failed".
+	Result  string `protobuf:"bytes,7,opt,name=result,proto3" json:"result,omitempty"`
+	Rule    string `protobuf:"bytes,8,opt,name=rule,proto3" json:"rule,omitempty"`
+	Message string `protobuf:"bytes,9,opt,name=message,proto3" json:"message,omitempty"`
+	// It came from the tenant's cache.
+	Cached bool `protobuf:"varint,10,opt,name=cached,proto3" json:"cached,omitempty"`
+	// What its digest was found to match: "index", "pin", both or neither.
+	Checked []string `protobuf:"bytes,11,rep,name=checked,proto3" json:"checked,omitempty"`
+	// For an install, the file in the guest's record that shows it.
+	Evidence      []byte `protobuf:"bytes,12,opt,name=evidence,proto3" json:"evidence,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PackageAction) Reset() {
+	*x = PackageAction{}
+	mi := &file_glassbox_v1_event_proto_msgTypes[35]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PackageAction) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PackageAction) ProtoMessage() {}
+
+func (x *PackageAction) ProtoReflect() protoreflect.Message {
+	mi := &file_glassbox_v1_event_proto_msgTypes[35]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PackageAction.ProtoReflect.Descriptor instead.
+func (*PackageAction) Descriptor() ([]byte, []int) {
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{35}
+}
+
+func (x *PackageAction) GetManager() string {
+	if x != nil {
+		return x.Manager
+	}
+	return ""
+}
+
+func (x *PackageAction) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *PackageAction) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
+}
+
+func (x *PackageAction) GetRegistry() string {
+	if x != nil {
+		return x.Registry
+	}
+	return ""
+}
+
+func (x *PackageAction) GetUrl() string {
+	if x != nil {
+		return x.Url
+	}
+	return ""
+}
+
+func (x *PackageAction) GetContent() *Content {
+	if x != nil {
+		return x.Content
+	}
+	return nil
+}
+
+func (x *PackageAction) GetResult() string {
+	if x != nil {
+		return x.Result
+	}
+	return ""
+}
+
+func (x *PackageAction) GetRule() string {
+	if x != nil {
+		return x.Rule
+	}
+	return ""
+}
+
+func (x *PackageAction) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+func (x *PackageAction) GetCached() bool {
+	if x != nil {
+		return x.Cached
+	}
+	return false
+}
+
+func (x *PackageAction) GetChecked() []string {
+	if x != nil {
+		return x.Checked
+	}
+	return nil
+}
+
+func (x *PackageAction) GetEvidence() []byte {
+	if x != nil {
+		return x.Evidence
+	}
+	return nil
+}
+
+// SecretAction is the detail of secret.set, secret.use and secret.end. It never
+// holds a value.
+type SecretAction struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// For secret.set: where it may go, and for how long.
+	Hosts    []string             `protobuf:"bytes,2,rep,name=hosts,proto3" json:"hosts,omitempty"`
+	Lifetime *durationpb.Duration `protobuf:"bytes,3,opt,name=lifetime,proto3" json:"lifetime,omitempty"`
+	// For secret.use: "header", "variable" or "file".
+	Via string `protobuf:"bytes,4,opt,name=via,proto3" json:"via,omitempty"`
+	// The HOST:PORT and header that got it, or the command.
+	Host    string `protobuf:"bytes,5,opt,name=host,proto3" json:"host,omitempty"`
+	Header  string `protobuf:"bytes,6,opt,name=header,proto3" json:"header,omitempty"`
+	Command uint32 `protobuf:"varint,7,opt,name=command,proto3" json:"command,omitempty"`
+	// For secret.end: "expired", "deleted" or "session_closed". For a use that
+	// was refused: "not_bound", "not_tls" or "ended".
+	Reason        string `protobuf:"bytes,8,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SecretAction) Reset() {
+	*x = SecretAction{}
+	mi := &file_glassbox_v1_event_proto_msgTypes[36]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SecretAction) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SecretAction) ProtoMessage() {}
+
+func (x *SecretAction) ProtoReflect() protoreflect.Message {
+	mi := &file_glassbox_v1_event_proto_msgTypes[36]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SecretAction.ProtoReflect.Descriptor instead.
+func (*SecretAction) Descriptor() ([]byte, []int) {
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{36}
+}
+
+func (x *SecretAction) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *SecretAction) GetHosts() []string {
+	if x != nil {
+		return x.Hosts
+	}
+	return nil
+}
+
+func (x *SecretAction) GetLifetime() *durationpb.Duration {
+	if x != nil {
+		return x.Lifetime
+	}
+	return nil
+}
+
+func (x *SecretAction) GetVia() string {
+	if x != nil {
+		return x.Via
+	}
+	return ""
+}
+
+func (x *SecretAction) GetHost() string {
+	if x != nil {
+		return x.Host
+	}
+	return ""
+}
+
+func (x *SecretAction) GetHeader() string {
+	if x != nil {
+		return x.Header
+	}
+	return ""
+}
+
+func (x *SecretAction) GetCommand() uint32 {
+	if x != nil {
+		return x.Command
+	}
+	return 0
+}
+
+func (x *SecretAction) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+// PolicyChange is a new policy for a running session.
+type PolicyChange struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The one in session.open is 1.
+	Version uint32 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
+	// As in force.
+	Policy        *Policy `protobuf:"bytes,2,opt,name=policy,proto3" json:"policy,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PolicyChange) Reset() {
+	*x = PolicyChange{}
+	mi := &file_glassbox_v1_event_proto_msgTypes[37]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PolicyChange) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PolicyChange) ProtoMessage() {}
+
+func (x *PolicyChange) ProtoReflect() protoreflect.Message {
+	mi := &file_glassbox_v1_event_proto_msgTypes[37]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PolicyChange.ProtoReflect.Descriptor instead.
+func (*PolicyChange) Descriptor() ([]byte, []int) {
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{37}
+}
+
+func (x *PolicyChange) GetVersion() uint32 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *PolicyChange) GetPolicy() *Policy {
+	if x != nil {
+		return x.Policy
+	}
+	return nil
+}
+
+// PortForward is a caller's connection to a server in the session. It is
+// recorded as an attempt, and again with its result.
+type PortForward struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Port  uint32                 `protobuf:"varint,1,opt,name=port,proto3" json:"port,omitempty"`
+	// To the session, and from it.
+	SentBytes     uint64 `protobuf:"varint,2,opt,name=sent_bytes,json=sentBytes,proto3" json:"sent_bytes,omitempty"`
+	ReceivedBytes uint64 `protobuf:"varint,3,opt,name=received_bytes,json=receivedBytes,proto3" json:"received_bytes,omitempty"`
+	// Why it failed.
+	Message       string `protobuf:"bytes,4,opt,name=message,proto3" json:"message,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PortForward) Reset() {
+	*x = PortForward{}
+	mi := &file_glassbox_v1_event_proto_msgTypes[38]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PortForward) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PortForward) ProtoMessage() {}
+
+func (x *PortForward) ProtoReflect() protoreflect.Message {
+	mi := &file_glassbox_v1_event_proto_msgTypes[38]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PortForward.ProtoReflect.Descriptor instead.
+func (*PortForward) Descriptor() ([]byte, []int) {
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{38}
+}
+
+func (x *PortForward) GetPort() uint32 {
+	if x != nil {
+		return x.Port
+	}
+	return 0
+}
+
+func (x *PortForward) GetSentBytes() uint64 {
+	if x != nil {
+		return x.SentBytes
+	}
+	return 0
+}
+
+func (x *PortForward) GetReceivedBytes() uint64 {
+	if x != nil {
+		return x.ReceivedBytes
+	}
+	return 0
+}
+
+func (x *PortForward) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
 var File_glassbox_v1_event_proto protoreflect.FileDescriptor
 
 const file_glassbox_v1_event_proto_rawDesc = "" +
 	"\n" +
-	"\x17glassbox/v1/event.proto\x12\vglassbox.v1\x1a\x18glassbox/v1/policy.proto\x1a\x1egoogle/protobuf/duration.proto\"\xbc\n" +
-	"\n" +
+	"\x17glassbox/v1/event.proto\x12\vglassbox.v1\x1a\x18glassbox/v1/policy.proto\x1a\x1egoogle/protobuf/duration.proto\"\xd8\r\n" +
 	"\x06Detail\x12.\n" +
 	"\aprocess\x18\x01 \x01(\v2\x14.glassbox.v1.ProcessR\aprocess\x12/\n" +
 	"\x14guest_time_unix_nano\x18\x02 \x01(\x10R\x11guestTimeUnixNano\x12+\n" +
-	"\x06caller\x18\x0f \x01(\v2\x13.glassbox.v1.CallerR\x06caller\x12'\n" +
+	"\x06caller\x18\x0f \x01(\v2\x13.glassbox.v1.CallerR\x06caller\x12\x16\n" +
+	"\x06masked\x18\f \x01(\bR\x06masked\x12'\n" +
 	"\x04exec\x18\x03 \x01(\v2\x11.glassbox.v1.ExecH\x00R\x04exec\x12'\n" +
 	"\x04fork\x18\x04 \x01(\v2\x11.glassbox.v1.ForkH\x00R\x04fork\x12'\n" +
 	"\x04exit\x18\x05 \x01(\v2\x11.glassbox.v1.ExitH\x00R\x04exit\x12-\n" +
@@ -2727,7 +3683,16 @@ const file_glassbox_v1_event_proto_rawDesc = "" +
 	"\bvm_usage\x18\x19 \x01(\v2\x18.glassbox.v1.ResourceUseH\x00R\avmUsage\x12C\n" +
 	"\x0ecommand_signal\x18\x1a \x01(\v2\x1a.glassbox.v1.CommandSignalH\x00R\rcommandSignal\x12C\n" +
 	"\x0esession_extend\x18\x1b \x01(\v2\x1a.glassbox.v1.SessionExtendH\x00R\rsessionExtend\x121\n" +
-	"\bapi_call\x18\x1c \x01(\v2\x14.glassbox.v1.ApiCallH\x00R\aapiCallB\x06\n" +
+	"\bapi_call\x18\x1c \x01(\v2\x14.glassbox.v1.ApiCallH\x00R\aapiCall\x12)\n" +
+	"\x03dns\x18\x1d \x01(\v2\x15.glassbox.v1.DnsQueryH\x00R\x03dns\x129\n" +
+	"\n" +
+	"connection\x18\x1e \x01(\v2\x17.glassbox.v1.ConnectionH\x00R\n" +
+	"connection\x12.\n" +
+	"\x04http\x18\x1f \x01(\v2\x18.glassbox.v1.HttpRequestH\x00R\x04http\x126\n" +
+	"\apackage\x18  \x01(\v2\x1a.glassbox.v1.PackageActionH\x00R\apackage\x123\n" +
+	"\x06secret\x18! \x01(\v2\x19.glassbox.v1.SecretActionH\x00R\x06secret\x12@\n" +
+	"\rpolicy_change\x18\" \x01(\v2\x19.glassbox.v1.PolicyChangeH\x00R\fpolicyChange\x12=\n" +
+	"\fport_forward\x18# \x01(\v2\x18.glassbox.v1.PortForwardH\x00R\vportForwardB\x06\n" +
 	"\x04body\"W\n" +
 	"\aProcess\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x10\n" +
@@ -2866,7 +3831,7 @@ const file_glassbox_v1_event_proto_rawDesc = "" +
 	"\rCommandSignal\x12\x18\n" +
 	"\acommand\x18\x01 \x01(\rR\acommand\x12\x16\n" +
 	"\x06signal\x18\x02 \x01(\x05R\x06signal\x12\x12\n" +
-	"\x04tree\x18\x03 \x01(\bR\x04tree\"\x92\x03\n" +
+	"\x04tree\x18\x03 \x01(\bR\x04tree\"\xc1\x03\n" +
 	"\n" +
 	"CommandEnd\x12\x18\n" +
 	"\acommand\x18\x01 \x01(\rR\acommand\x12\x16\n" +
@@ -2881,7 +3846,13 @@ const file_glassbox_v1_event_proto_rawDesc = "" +
 	"\n" +
 	"limits_hit\x18\n" +
 	" \x03(\tR\tlimitsHit\x12%\n" +
-	"\x0eoutput_partial\x18\v \x01(\bR\routputPartial\"5\n" +
+	"\x0eoutput_partial\x18\v \x01(\bR\routputPartial\x12-\n" +
+	"\adenials\x18\f \x03(\v2\x13.glassbox.v1.DenialR\adenials\"d\n" +
+	"\x06Denial\x12\x16\n" +
+	"\x06target\x18\x01 \x01(\tR\x06target\x12\x12\n" +
+	"\x04rule\x18\x02 \x01(\tR\x04rule\x12\x18\n" +
+	"\amessage\x18\x03 \x01(\tR\amessage\x12\x14\n" +
+	"\x05count\x18\x04 \x01(\x04R\x05count\"5\n" +
 	"\aContent\x12\x12\n" +
 	"\x04size\x18\x01 \x01(\x04R\x04size\x12\x16\n" +
 	"\x06sha256\x18\x02 \x01(\fR\x06sha256\"\xe3\x01\n" +
@@ -2906,7 +3877,80 @@ const file_glassbox_v1_event_proto_rawDesc = "" +
 	"\vstderr_tail\x18\x05 \x01(\fR\n" +
 	"stderrTail\",\n" +
 	"\aVmPanic\x12!\n" +
-	"\fconsole_tail\x18\x01 \x01(\fR\vconsoleTailB@Z>github.com/glassbox/glassbox/proto/glassbox/v1;glassboxv1b\x06proto3"
+	"\fconsole_tail\x18\x01 \x01(\fR\vconsoleTail\"\x8e\x01\n" +
+	"\bDnsQuery\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
+	"\x04type\x18\x02 \x01(\tR\x04type\x12\x16\n" +
+	"\x06answer\x18\x03 \x01(\tR\x06answer\x12\x12\n" +
+	"\x04rule\x18\x04 \x01(\tR\x04rule\x12\x18\n" +
+	"\amessage\x18\x05 \x01(\tR\amessage\x12\x14\n" +
+	"\x05count\x18\x06 \x01(\x04R\x05count\"\xf2\x02\n" +
+	"\n" +
+	"Connection\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x1a\n" +
+	"\bprotocol\x18\x02 \x01(\tR\bprotocol\x12\x12\n" +
+	"\x04name\x18\x03 \x01(\tR\x04name\x12\x18\n" +
+	"\aaddress\x18\x04 \x01(\tR\aaddress\x12\x12\n" +
+	"\x04port\x18\x05 \x01(\rR\x04port\x12\x1d\n" +
+	"\n" +
+	"sent_bytes\x18\x06 \x01(\x04R\tsentBytes\x12%\n" +
+	"\x0ereceived_bytes\x18\a \x01(\x04R\rreceivedBytes\x12\x12\n" +
+	"\x04rule\x18\b \x01(\tR\x04rule\x12\x18\n" +
+	"\amessage\x18\t \x01(\tR\amessage\x12\x14\n" +
+	"\x05count\x18\n" +
+	" \x01(\x04R\x05count\x12\x1f\n" +
+	"\vserver_name\x18\v \x01(\tR\n" +
+	"serverName\x12\x14\n" +
+	"\x05proxy\x18\f \x01(\tR\x05proxy\x125\n" +
+	"\bduration\x18\r \x01(\v2\x19.google.protobuf.DurationR\bduration\"\xa4\x02\n" +
+	"\vHttpRequest\x12\x1e\n" +
+	"\n" +
+	"connection\x18\x01 \x01(\x04R\n" +
+	"connection\x12\x16\n" +
+	"\x06method\x18\x02 \x01(\tR\x06method\x12\x10\n" +
+	"\x03url\x18\x03 \x01(\fR\x03url\x12\x17\n" +
+	"\aurl_cut\x18\x04 \x01(\bR\x06urlCut\x12\x16\n" +
+	"\x06status\x18\x05 \x01(\rR\x06status\x12\x1d\n" +
+	"\n" +
+	"sent_bytes\x18\x06 \x01(\x04R\tsentBytes\x12%\n" +
+	"\x0ereceived_bytes\x18\a \x01(\x04R\rreceivedBytes\x12\x12\n" +
+	"\x04rule\x18\b \x01(\tR\x04rule\x12\x18\n" +
+	"\amessage\x18\t \x01(\tR\amessage\x12\x14\n" +
+	"\x05count\x18\n" +
+	" \x01(\x04R\x05count\x12\x10\n" +
+	"\x03via\x18\v \x01(\tR\x03via\"\xc9\x02\n" +
+	"\rPackageAction\x12\x18\n" +
+	"\amanager\x18\x01 \x01(\tR\amanager\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
+	"\aversion\x18\x03 \x01(\tR\aversion\x12\x1a\n" +
+	"\bregistry\x18\x04 \x01(\tR\bregistry\x12\x10\n" +
+	"\x03url\x18\x05 \x01(\tR\x03url\x12.\n" +
+	"\acontent\x18\x06 \x01(\v2\x14.glassbox.v1.ContentR\acontent\x12\x16\n" +
+	"\x06result\x18\a \x01(\tR\x06result\x12\x12\n" +
+	"\x04rule\x18\b \x01(\tR\x04rule\x12\x18\n" +
+	"\amessage\x18\t \x01(\tR\amessage\x12\x16\n" +
+	"\x06cached\x18\n" +
+	" \x01(\bR\x06cached\x12\x18\n" +
+	"\achecked\x18\v \x03(\tR\achecked\x12\x1a\n" +
+	"\bevidence\x18\f \x01(\fR\bevidence\"\xdf\x01\n" +
+	"\fSecretAction\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
+	"\x05hosts\x18\x02 \x03(\tR\x05hosts\x125\n" +
+	"\blifetime\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\blifetime\x12\x10\n" +
+	"\x03via\x18\x04 \x01(\tR\x03via\x12\x12\n" +
+	"\x04host\x18\x05 \x01(\tR\x04host\x12\x16\n" +
+	"\x06header\x18\x06 \x01(\tR\x06header\x12\x18\n" +
+	"\acommand\x18\a \x01(\rR\acommand\x12\x16\n" +
+	"\x06reason\x18\b \x01(\tR\x06reason\"U\n" +
+	"\fPolicyChange\x12\x18\n" +
+	"\aversion\x18\x01 \x01(\rR\aversion\x12+\n" +
+	"\x06policy\x18\x02 \x01(\v2\x13.glassbox.v1.PolicyR\x06policy\"\x81\x01\n" +
+	"\vPortForward\x12\x12\n" +
+	"\x04port\x18\x01 \x01(\rR\x04port\x12\x1d\n" +
+	"\n" +
+	"sent_bytes\x18\x02 \x01(\x04R\tsentBytes\x12%\n" +
+	"\x0ereceived_bytes\x18\x03 \x01(\x04R\rreceivedBytes\x12\x18\n" +
+	"\amessage\x18\x04 \x01(\tR\amessageB@Z>github.com/glassbox/glassbox/proto/glassbox/v1;glassboxv1b\x06proto3"
 
 var (
 	file_glassbox_v1_event_proto_rawDescOnce sync.Once
@@ -2920,7 +3964,7 @@ func file_glassbox_v1_event_proto_rawDescGZIP() []byte {
 	return file_glassbox_v1_event_proto_rawDescData
 }
 
-var file_glassbox_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
+var file_glassbox_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 40)
 var file_glassbox_v1_event_proto_goTypes = []any{
 	(*Detail)(nil),              // 0: glassbox.v1.Detail
 	(*Process)(nil),             // 1: glassbox.v1.Process
@@ -2948,15 +3992,23 @@ var file_glassbox_v1_event_proto_goTypes = []any{
 	(*CommandStart)(nil),        // 23: glassbox.v1.CommandStart
 	(*CommandSignal)(nil),       // 24: glassbox.v1.CommandSignal
 	(*CommandEnd)(nil),          // 25: glassbox.v1.CommandEnd
-	(*Content)(nil),             // 26: glassbox.v1.Content
-	(*Transfer)(nil),            // 27: glassbox.v1.Transfer
-	(*VmStart)(nil),             // 28: glassbox.v1.VmStart
-	(*VmExit)(nil),              // 29: glassbox.v1.VmExit
-	(*VmPanic)(nil),             // 30: glassbox.v1.VmPanic
-	nil,                         // 31: glassbox.v1.SessionOpen.LabelsEntry
-	(*durationpb.Duration)(nil), // 32: google.protobuf.Duration
-	(*Limits)(nil),              // 33: glassbox.v1.Limits
-	(*Policy)(nil),              // 34: glassbox.v1.Policy
+	(*Denial)(nil),              // 26: glassbox.v1.Denial
+	(*Content)(nil),             // 27: glassbox.v1.Content
+	(*Transfer)(nil),            // 28: glassbox.v1.Transfer
+	(*VmStart)(nil),             // 29: glassbox.v1.VmStart
+	(*VmExit)(nil),              // 30: glassbox.v1.VmExit
+	(*VmPanic)(nil),             // 31: glassbox.v1.VmPanic
+	(*DnsQuery)(nil),            // 32: glassbox.v1.DnsQuery
+	(*Connection)(nil),          // 33: glassbox.v1.Connection
+	(*HttpRequest)(nil),         // 34: glassbox.v1.HttpRequest
+	(*PackageAction)(nil),       // 35: glassbox.v1.PackageAction
+	(*SecretAction)(nil),        // 36: glassbox.v1.SecretAction
+	(*PolicyChange)(nil),        // 37: glassbox.v1.PolicyChange
+	(*PortForward)(nil),         // 38: glassbox.v1.PortForward
+	nil,                         // 39: glassbox.v1.SessionOpen.LabelsEntry
+	(*durationpb.Duration)(nil), // 40: google.protobuf.Duration
+	(*Limits)(nil),              // 41: glassbox.v1.Limits
+	(*Policy)(nil),              // 42: glassbox.v1.Policy
 }
 var file_glassbox_v1_event_proto_depIdxs = []int32{
 	1,  // 0: glassbox.v1.Detail.process:type_name -> glassbox.v1.Process
@@ -2975,44 +4027,56 @@ var file_glassbox_v1_event_proto_depIdxs = []int32{
 	19, // 13: glassbox.v1.Detail.session_close:type_name -> glassbox.v1.SessionClose
 	23, // 14: glassbox.v1.Detail.command_start:type_name -> glassbox.v1.CommandStart
 	25, // 15: glassbox.v1.Detail.command_end:type_name -> glassbox.v1.CommandEnd
-	27, // 16: glassbox.v1.Detail.transfer:type_name -> glassbox.v1.Transfer
-	28, // 17: glassbox.v1.Detail.vm_start:type_name -> glassbox.v1.VmStart
-	29, // 18: glassbox.v1.Detail.vm_exit:type_name -> glassbox.v1.VmExit
-	30, // 19: glassbox.v1.Detail.vm_panic:type_name -> glassbox.v1.VmPanic
+	28, // 16: glassbox.v1.Detail.transfer:type_name -> glassbox.v1.Transfer
+	29, // 17: glassbox.v1.Detail.vm_start:type_name -> glassbox.v1.VmStart
+	30, // 18: glassbox.v1.Detail.vm_exit:type_name -> glassbox.v1.VmExit
+	31, // 19: glassbox.v1.Detail.vm_panic:type_name -> glassbox.v1.VmPanic
 	22, // 20: glassbox.v1.Detail.vm_usage:type_name -> glassbox.v1.ResourceUse
 	24, // 21: glassbox.v1.Detail.command_signal:type_name -> glassbox.v1.CommandSignal
 	17, // 22: glassbox.v1.Detail.session_extend:type_name -> glassbox.v1.SessionExtend
 	18, // 23: glassbox.v1.Detail.api_call:type_name -> glassbox.v1.ApiCall
-	2,  // 24: glassbox.v1.Exec.executable:type_name -> glassbox.v1.File
-	2,  // 25: glassbox.v1.Exec.directory:type_name -> glassbox.v1.File
-	2,  // 26: glassbox.v1.Exec.script:type_name -> glassbox.v1.File
-	2,  // 27: glassbox.v1.FileAction.file:type_name -> glassbox.v1.File
-	2,  // 28: glassbox.v1.FileAction.destination:type_name -> glassbox.v1.File
-	32, // 29: glassbox.v1.LimitHit.throttled:type_name -> google.protobuf.Duration
-	12, // 30: glassbox.v1.SessionOpen.caller:type_name -> glassbox.v1.Caller
-	13, // 31: glassbox.v1.SessionOpen.runtime:type_name -> glassbox.v1.Runtime
-	14, // 32: glassbox.v1.SessionOpen.template:type_name -> glassbox.v1.Template
-	33, // 33: glassbox.v1.SessionOpen.limits:type_name -> glassbox.v1.Limits
-	34, // 34: glassbox.v1.SessionOpen.policy:type_name -> glassbox.v1.Policy
-	31, // 35: glassbox.v1.SessionOpen.labels:type_name -> glassbox.v1.SessionOpen.LabelsEntry
-	32, // 36: glassbox.v1.SessionExtend.remaining:type_name -> google.protobuf.Duration
-	22, // 37: glassbox.v1.SessionClose.usage:type_name -> glassbox.v1.ResourceUse
-	20, // 38: glassbox.v1.SessionClose.cleanup:type_name -> glassbox.v1.Cleanup
-	21, // 39: glassbox.v1.SessionClose.coverage:type_name -> glassbox.v1.Coverage
-	32, // 40: glassbox.v1.ResourceUse.wall_time:type_name -> google.protobuf.Duration
-	32, // 41: glassbox.v1.ResourceUse.cpu_time:type_name -> google.protobuf.Duration
-	32, // 42: glassbox.v1.CommandStart.timeout:type_name -> google.protobuf.Duration
-	32, // 43: glassbox.v1.CommandEnd.duration:type_name -> google.protobuf.Duration
-	26, // 44: glassbox.v1.CommandEnd.stdin:type_name -> glassbox.v1.Content
-	26, // 45: glassbox.v1.CommandEnd.stdout:type_name -> glassbox.v1.Content
-	26, // 46: glassbox.v1.CommandEnd.stderr:type_name -> glassbox.v1.Content
-	26, // 47: glassbox.v1.Transfer.content:type_name -> glassbox.v1.Content
-	22, // 48: glassbox.v1.VmExit.usage:type_name -> glassbox.v1.ResourceUse
-	49, // [49:49] is the sub-list for method output_type
-	49, // [49:49] is the sub-list for method input_type
-	49, // [49:49] is the sub-list for extension type_name
-	49, // [49:49] is the sub-list for extension extendee
-	0,  // [0:49] is the sub-list for field type_name
+	32, // 24: glassbox.v1.Detail.dns:type_name -> glassbox.v1.DnsQuery
+	33, // 25: glassbox.v1.Detail.connection:type_name -> glassbox.v1.Connection
+	34, // 26: glassbox.v1.Detail.http:type_name -> glassbox.v1.HttpRequest
+	35, // 27: glassbox.v1.Detail.package:type_name -> glassbox.v1.PackageAction
+	36, // 28: glassbox.v1.Detail.secret:type_name -> glassbox.v1.SecretAction
+	37, // 29: glassbox.v1.Detail.policy_change:type_name -> glassbox.v1.PolicyChange
+	38, // 30: glassbox.v1.Detail.port_forward:type_name -> glassbox.v1.PortForward
+	2,  // 31: glassbox.v1.Exec.executable:type_name -> glassbox.v1.File
+	2,  // 32: glassbox.v1.Exec.directory:type_name -> glassbox.v1.File
+	2,  // 33: glassbox.v1.Exec.script:type_name -> glassbox.v1.File
+	2,  // 34: glassbox.v1.FileAction.file:type_name -> glassbox.v1.File
+	2,  // 35: glassbox.v1.FileAction.destination:type_name -> glassbox.v1.File
+	40, // 36: glassbox.v1.LimitHit.throttled:type_name -> google.protobuf.Duration
+	12, // 37: glassbox.v1.SessionOpen.caller:type_name -> glassbox.v1.Caller
+	13, // 38: glassbox.v1.SessionOpen.runtime:type_name -> glassbox.v1.Runtime
+	14, // 39: glassbox.v1.SessionOpen.template:type_name -> glassbox.v1.Template
+	41, // 40: glassbox.v1.SessionOpen.limits:type_name -> glassbox.v1.Limits
+	42, // 41: glassbox.v1.SessionOpen.policy:type_name -> glassbox.v1.Policy
+	39, // 42: glassbox.v1.SessionOpen.labels:type_name -> glassbox.v1.SessionOpen.LabelsEntry
+	40, // 43: glassbox.v1.SessionExtend.remaining:type_name -> google.protobuf.Duration
+	22, // 44: glassbox.v1.SessionClose.usage:type_name -> glassbox.v1.ResourceUse
+	20, // 45: glassbox.v1.SessionClose.cleanup:type_name -> glassbox.v1.Cleanup
+	21, // 46: glassbox.v1.SessionClose.coverage:type_name -> glassbox.v1.Coverage
+	40, // 47: glassbox.v1.ResourceUse.wall_time:type_name -> google.protobuf.Duration
+	40, // 48: glassbox.v1.ResourceUse.cpu_time:type_name -> google.protobuf.Duration
+	40, // 49: glassbox.v1.CommandStart.timeout:type_name -> google.protobuf.Duration
+	40, // 50: glassbox.v1.CommandEnd.duration:type_name -> google.protobuf.Duration
+	27, // 51: glassbox.v1.CommandEnd.stdin:type_name -> glassbox.v1.Content
+	27, // 52: glassbox.v1.CommandEnd.stdout:type_name -> glassbox.v1.Content
+	27, // 53: glassbox.v1.CommandEnd.stderr:type_name -> glassbox.v1.Content
+	26, // 54: glassbox.v1.CommandEnd.denials:type_name -> glassbox.v1.Denial
+	27, // 55: glassbox.v1.Transfer.content:type_name -> glassbox.v1.Content
+	22, // 56: glassbox.v1.VmExit.usage:type_name -> glassbox.v1.ResourceUse
+	40, // 57: glassbox.v1.Connection.duration:type_name -> google.protobuf.Duration
+	27, // 58: glassbox.v1.PackageAction.content:type_name -> glassbox.v1.Content
+	40, // 59: glassbox.v1.SecretAction.lifetime:type_name -> google.protobuf.Duration
+	42, // 60: glassbox.v1.PolicyChange.policy:type_name -> glassbox.v1.Policy
+	61, // [61:61] is the sub-list for method output_type
+	61, // [61:61] is the sub-list for method input_type
+	61, // [61:61] is the sub-list for extension type_name
+	61, // [61:61] is the sub-list for extension extendee
+	0,  // [0:61] is the sub-list for field type_name
 }
 
 func init() { file_glassbox_v1_event_proto_init() }
@@ -3044,6 +4108,13 @@ func file_glassbox_v1_event_proto_init() {
 		(*Detail_CommandSignal)(nil),
 		(*Detail_SessionExtend)(nil),
 		(*Detail_ApiCall)(nil),
+		(*Detail_Dns)(nil),
+		(*Detail_Connection)(nil),
+		(*Detail_Http)(nil),
+		(*Detail_Package)(nil),
+		(*Detail_Secret)(nil),
+		(*Detail_PolicyChange)(nil),
+		(*Detail_PortForward)(nil),
 	}
 	file_glassbox_v1_event_proto_msgTypes[6].OneofWrappers = []any{}
 	type x struct{}
@@ -3052,7 +4123,7 @@ func file_glassbox_v1_event_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_glassbox_v1_event_proto_rawDesc), len(file_glassbox_v1_event_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   32,
+			NumMessages:   40,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -110,9 +110,11 @@ type Result struct {
 	LimitsHit []string             `protobuf:"bytes,6,rep,name=limits_hit,json=limitsHit,proto3" json:"limits_hit,omitempty"`
 	Message   string               `protobuf:"bytes,7,opt,name=message,proto3" json:"message,omitempty"`
 	Duration  *durationpb.Duration `protobuf:"bytes,8,opt,name=duration,proto3" json:"duration,omitempty"`
-	// Of all that reached the host, as the ledger has them.
-	Stdout        *Content `protobuf:"bytes,9,opt,name=stdout,proto3" json:"stdout,omitempty"`
-	Stderr        *Content `protobuf:"bytes,10,opt,name=stderr,proto3" json:"stderr,omitempty"`
+	// Of all that reached the host, once masked, as the ledger has them.
+	Stdout *Content `protobuf:"bytes,9,opt,name=stdout,proto3" json:"stdout,omitempty"`
+	Stderr *Content `protobuf:"bytes,10,opt,name=stderr,proto3" json:"stderr,omitempty"`
+	// What the gateway refused it; the first 16 distinct ones.
+	Denials       []*Denial `protobuf:"bytes,11,rep,name=denials,proto3" json:"denials,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -217,6 +219,13 @@ func (x *Result) GetStderr() *Content {
 	return nil
 }
 
+func (x *Result) GetDenials() []*Denial {
+	if x != nil {
+		return x.Denials
+	}
+	return nil
+}
+
 // TerminalSize is in characters.
 type TerminalSize struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -286,7 +295,9 @@ type StartExecutionRequest struct {
 	// Keeps standard input open for WriteInput. Otherwise it is empty.
 	Stdin bool `protobuf:"varint,7,opt,name=stdin,proto3" json:"stdin,omitempty"`
 	// Runs it on a pseudo-terminal, with open input and all output as stdout.
-	Terminal      *TerminalSize `protobuf:"bytes,8,opt,name=terminal,proto3" json:"terminal,omitempty"`
+	Terminal *TerminalSize `protobuf:"bytes,8,opt,name=terminal,proto3" json:"terminal,omitempty"`
+	// Secrets whose real values it gets.
+	Inject        []*Injection `protobuf:"bytes,9,rep,name=inject,proto3" json:"inject,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -377,6 +388,13 @@ func (x *StartExecutionRequest) GetTerminal() *TerminalSize {
 	return nil
 }
 
+func (x *StartExecutionRequest) GetInject() []*Injection {
+	if x != nil {
+		return x.Inject
+	}
+	return nil
+}
+
 type StartExecutionResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Execution     *Execution             `protobuf:"bytes,1,opt,name=execution,proto3" json:"execution,omitempty"`
@@ -431,7 +449,9 @@ type RunRequest struct {
 	Environment map[string]string    `protobuf:"bytes,5,rep,name=environment,proto3" json:"environment,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	Timeout     *durationpb.Duration `protobuf:"bytes,6,opt,name=timeout,proto3" json:"timeout,omitempty"`
 	// All of standard input.
-	Stdin         []byte `protobuf:"bytes,7,opt,name=stdin,proto3" json:"stdin,omitempty"`
+	Stdin []byte `protobuf:"bytes,7,opt,name=stdin,proto3" json:"stdin,omitempty"`
+	// As for StartExecution.
+	Inject        []*Injection `protobuf:"bytes,8,rep,name=inject,proto3" json:"inject,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -511,6 +531,13 @@ func (x *RunRequest) GetTimeout() *durationpb.Duration {
 func (x *RunRequest) GetStdin() []byte {
 	if x != nil {
 		return x.Stdin
+	}
+	return nil
+}
+
+func (x *RunRequest) GetInject() []*Injection {
+	if x != nil {
+		return x.Inject
 	}
 	return nil
 }
@@ -1304,14 +1331,14 @@ var File_glassbox_v1_execution_proto protoreflect.FileDescriptor
 
 const file_glassbox_v1_execution_proto_rawDesc = "" +
 	"\n" +
-	"\x1bglassbox/v1/execution.proto\x12\vglassbox.v1\x1a\x1bbuf/validate/validate.proto\x1a\x17glassbox/v1/error.proto\x1a\x17glassbox/v1/event.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa2\x01\n" +
+	"\x1bglassbox/v1/execution.proto\x12\vglassbox.v1\x1a\x1bbuf/validate/validate.proto\x1a\x17glassbox/v1/error.proto\x1a\x17glassbox/v1/event.proto\x1a\x18glassbox/v1/secret.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa2\x01\n" +
 	"\tExecution\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1d\n" +
 	"\n" +
 	"session_id\x18\x02 \x01(\tR\tsessionId\x129\n" +
 	"\n" +
 	"start_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x12+\n" +
-	"\x06result\x18\x04 \x01(\v2\x13.glassbox.v1.ResultR\x06result\"\x85\x03\n" +
+	"\x06result\x18\x04 \x01(\v2\x13.glassbox.v1.ResultR\x06result\"\xb4\x03\n" +
 	"\x06Result\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12(\n" +
 	"\x05fault\x18\x02 \x01(\x0e2\x12.glassbox.v1.FaultR\x05fault\x12 \n" +
@@ -1324,14 +1351,15 @@ const file_glassbox_v1_execution_proto_rawDesc = "" +
 	"\bduration\x18\b \x01(\v2\x19.google.protobuf.DurationR\bduration\x12,\n" +
 	"\x06stdout\x18\t \x01(\v2\x14.glassbox.v1.ContentR\x06stdout\x12,\n" +
 	"\x06stderr\x18\n" +
-	" \x01(\v2\x14.glassbox.v1.ContentR\x06stderrB\f\n" +
+	" \x01(\v2\x14.glassbox.v1.ContentR\x06stderr\x12-\n" +
+	"\adenials\x18\v \x03(\v2\x13.glassbox.v1.DenialR\adenialsB\f\n" +
 	"\n" +
 	"_exit_code\"T\n" +
 	"\fTerminalSize\x12\x1e\n" +
 	"\x04rows\x18\x01 \x01(\rB\n" +
 	"\xbaH\a*\x05\x18\x90N(\x01R\x04rows\x12$\n" +
 	"\acolumns\x18\x02 \x01(\rB\n" +
-	"\xbaH\a*\x05\x18\x90N(\x01R\acolumns\"\x92\x04\n" +
+	"\xbaH\a*\x05\x18\x90N(\x01R\acolumns\"\xcc\x04\n" +
 	"\x15StartExecutionRequest\x124\n" +
 	"\n" +
 	"session_id\x18\x01 \x01(\tB\x15\xbaH\x12r\x102\x0e^[0-9a-f]{32}$R\tsessionId\x12(\n" +
@@ -1344,12 +1372,13 @@ const file_glassbox_v1_execution_proto_rawDesc = "" +
 	"r\b(\xb8\xff\a\xba\x01\x01\x00R\venvironment\x12=\n" +
 	"\atimeout\x18\x06 \x01(\v2\x19.google.protobuf.DurationB\b\xbaH\x05\xaa\x01\x02*\x00R\atimeout\x12\x14\n" +
 	"\x05stdin\x18\a \x01(\bR\x05stdin\x125\n" +
-	"\bterminal\x18\b \x01(\v2\x19.glassbox.v1.TerminalSizeR\bterminal\x1a>\n" +
+	"\bterminal\x18\b \x01(\v2\x19.glassbox.v1.TerminalSizeR\bterminal\x128\n" +
+	"\x06inject\x18\t \x03(\v2\x16.glassbox.v1.InjectionB\b\xbaH\x05\x92\x01\x02\x10@R\x06inject\x1a>\n" +
 	"\x10EnvironmentEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"N\n" +
 	"\x16StartExecutionResponse\x124\n" +
-	"\texecution\x18\x01 \x01(\v2\x16.glassbox.v1.ExecutionR\texecution\"\xc5\x03\n" +
+	"\texecution\x18\x01 \x01(\v2\x16.glassbox.v1.ExecutionR\texecution\"\xff\x03\n" +
 	"\n" +
 	"RunRequest\x124\n" +
 	"\n" +
@@ -1362,7 +1391,8 @@ const file_glassbox_v1_execution_proto_rawDesc = "" +
 	"\venvironment\x18\x05 \x03(\v2(.glassbox.v1.RunRequest.EnvironmentEntryB&\xbaH#\x9a\x01 \x10\x80\b\"\x0fr\r2\v^[^=\\x00]+$*\n" +
 	"r\b(\xb8\xff\a\xba\x01\x01\x00R\venvironment\x12=\n" +
 	"\atimeout\x18\x06 \x01(\v2\x19.google.protobuf.DurationB\b\xbaH\x05\xaa\x01\x02*\x00R\atimeout\x12\x14\n" +
-	"\x05stdin\x18\a \x01(\fR\x05stdin\x1a>\n" +
+	"\x05stdin\x18\a \x01(\fR\x05stdin\x128\n" +
+	"\x06inject\x18\b \x03(\v2\x16.glassbox.v1.InjectionB\b\xbaH\x05\x92\x01\x02\x10@R\x06inject\x1a>\n" +
 	"\x10EnvironmentEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x94\x01\n" +
@@ -1461,6 +1491,8 @@ var file_glassbox_v1_execution_proto_goTypes = []any{
 	(Fault)(0),                      // 24: glassbox.v1.Fault
 	(*durationpb.Duration)(nil),     // 25: google.protobuf.Duration
 	(*Content)(nil),                 // 26: glassbox.v1.Content
+	(*Denial)(nil),                  // 27: glassbox.v1.Denial
+	(*Injection)(nil),               // 28: glassbox.v1.Injection
 }
 var file_glassbox_v1_execution_proto_depIdxs = []int32{
 	23, // 0: glassbox.v1.Execution.start_time:type_name -> google.protobuf.Timestamp
@@ -1469,41 +1501,44 @@ var file_glassbox_v1_execution_proto_depIdxs = []int32{
 	25, // 3: glassbox.v1.Result.duration:type_name -> google.protobuf.Duration
 	26, // 4: glassbox.v1.Result.stdout:type_name -> glassbox.v1.Content
 	26, // 5: glassbox.v1.Result.stderr:type_name -> glassbox.v1.Content
-	21, // 6: glassbox.v1.StartExecutionRequest.environment:type_name -> glassbox.v1.StartExecutionRequest.EnvironmentEntry
-	25, // 7: glassbox.v1.StartExecutionRequest.timeout:type_name -> google.protobuf.Duration
-	2,  // 8: glassbox.v1.StartExecutionRequest.terminal:type_name -> glassbox.v1.TerminalSize
-	0,  // 9: glassbox.v1.StartExecutionResponse.execution:type_name -> glassbox.v1.Execution
-	22, // 10: glassbox.v1.RunRequest.environment:type_name -> glassbox.v1.RunRequest.EnvironmentEntry
-	25, // 11: glassbox.v1.RunRequest.timeout:type_name -> google.protobuf.Duration
-	0,  // 12: glassbox.v1.RunResponse.execution:type_name -> glassbox.v1.Execution
-	0,  // 13: glassbox.v1.GetExecutionResponse.execution:type_name -> glassbox.v1.Execution
-	0,  // 14: glassbox.v1.WaitExecutionResponse.execution:type_name -> glassbox.v1.Execution
-	1,  // 15: glassbox.v1.StreamOutputResponse.result:type_name -> glassbox.v1.Result
-	2,  // 16: glassbox.v1.ResizeTerminalRequest.size:type_name -> glassbox.v1.TerminalSize
-	0,  // 17: glassbox.v1.KillExecutionResponse.execution:type_name -> glassbox.v1.Execution
-	3,  // 18: glassbox.v1.ExecutionService.StartExecution:input_type -> glassbox.v1.StartExecutionRequest
-	5,  // 19: glassbox.v1.ExecutionService.Run:input_type -> glassbox.v1.RunRequest
-	7,  // 20: glassbox.v1.ExecutionService.GetExecution:input_type -> glassbox.v1.GetExecutionRequest
-	9,  // 21: glassbox.v1.ExecutionService.WaitExecution:input_type -> glassbox.v1.WaitExecutionRequest
-	11, // 22: glassbox.v1.ExecutionService.StreamOutput:input_type -> glassbox.v1.StreamOutputRequest
-	13, // 23: glassbox.v1.ExecutionService.WriteInput:input_type -> glassbox.v1.WriteInputRequest
-	15, // 24: glassbox.v1.ExecutionService.ResizeTerminal:input_type -> glassbox.v1.ResizeTerminalRequest
-	17, // 25: glassbox.v1.ExecutionService.SignalExecution:input_type -> glassbox.v1.SignalExecutionRequest
-	19, // 26: glassbox.v1.ExecutionService.KillExecution:input_type -> glassbox.v1.KillExecutionRequest
-	4,  // 27: glassbox.v1.ExecutionService.StartExecution:output_type -> glassbox.v1.StartExecutionResponse
-	6,  // 28: glassbox.v1.ExecutionService.Run:output_type -> glassbox.v1.RunResponse
-	8,  // 29: glassbox.v1.ExecutionService.GetExecution:output_type -> glassbox.v1.GetExecutionResponse
-	10, // 30: glassbox.v1.ExecutionService.WaitExecution:output_type -> glassbox.v1.WaitExecutionResponse
-	12, // 31: glassbox.v1.ExecutionService.StreamOutput:output_type -> glassbox.v1.StreamOutputResponse
-	14, // 32: glassbox.v1.ExecutionService.WriteInput:output_type -> glassbox.v1.WriteInputResponse
-	16, // 33: glassbox.v1.ExecutionService.ResizeTerminal:output_type -> glassbox.v1.ResizeTerminalResponse
-	18, // 34: glassbox.v1.ExecutionService.SignalExecution:output_type -> glassbox.v1.SignalExecutionResponse
-	20, // 35: glassbox.v1.ExecutionService.KillExecution:output_type -> glassbox.v1.KillExecutionResponse
-	27, // [27:36] is the sub-list for method output_type
-	18, // [18:27] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	27, // 6: glassbox.v1.Result.denials:type_name -> glassbox.v1.Denial
+	21, // 7: glassbox.v1.StartExecutionRequest.environment:type_name -> glassbox.v1.StartExecutionRequest.EnvironmentEntry
+	25, // 8: glassbox.v1.StartExecutionRequest.timeout:type_name -> google.protobuf.Duration
+	2,  // 9: glassbox.v1.StartExecutionRequest.terminal:type_name -> glassbox.v1.TerminalSize
+	28, // 10: glassbox.v1.StartExecutionRequest.inject:type_name -> glassbox.v1.Injection
+	0,  // 11: glassbox.v1.StartExecutionResponse.execution:type_name -> glassbox.v1.Execution
+	22, // 12: glassbox.v1.RunRequest.environment:type_name -> glassbox.v1.RunRequest.EnvironmentEntry
+	25, // 13: glassbox.v1.RunRequest.timeout:type_name -> google.protobuf.Duration
+	28, // 14: glassbox.v1.RunRequest.inject:type_name -> glassbox.v1.Injection
+	0,  // 15: glassbox.v1.RunResponse.execution:type_name -> glassbox.v1.Execution
+	0,  // 16: glassbox.v1.GetExecutionResponse.execution:type_name -> glassbox.v1.Execution
+	0,  // 17: glassbox.v1.WaitExecutionResponse.execution:type_name -> glassbox.v1.Execution
+	1,  // 18: glassbox.v1.StreamOutputResponse.result:type_name -> glassbox.v1.Result
+	2,  // 19: glassbox.v1.ResizeTerminalRequest.size:type_name -> glassbox.v1.TerminalSize
+	0,  // 20: glassbox.v1.KillExecutionResponse.execution:type_name -> glassbox.v1.Execution
+	3,  // 21: glassbox.v1.ExecutionService.StartExecution:input_type -> glassbox.v1.StartExecutionRequest
+	5,  // 22: glassbox.v1.ExecutionService.Run:input_type -> glassbox.v1.RunRequest
+	7,  // 23: glassbox.v1.ExecutionService.GetExecution:input_type -> glassbox.v1.GetExecutionRequest
+	9,  // 24: glassbox.v1.ExecutionService.WaitExecution:input_type -> glassbox.v1.WaitExecutionRequest
+	11, // 25: glassbox.v1.ExecutionService.StreamOutput:input_type -> glassbox.v1.StreamOutputRequest
+	13, // 26: glassbox.v1.ExecutionService.WriteInput:input_type -> glassbox.v1.WriteInputRequest
+	15, // 27: glassbox.v1.ExecutionService.ResizeTerminal:input_type -> glassbox.v1.ResizeTerminalRequest
+	17, // 28: glassbox.v1.ExecutionService.SignalExecution:input_type -> glassbox.v1.SignalExecutionRequest
+	19, // 29: glassbox.v1.ExecutionService.KillExecution:input_type -> glassbox.v1.KillExecutionRequest
+	4,  // 30: glassbox.v1.ExecutionService.StartExecution:output_type -> glassbox.v1.StartExecutionResponse
+	6,  // 31: glassbox.v1.ExecutionService.Run:output_type -> glassbox.v1.RunResponse
+	8,  // 32: glassbox.v1.ExecutionService.GetExecution:output_type -> glassbox.v1.GetExecutionResponse
+	10, // 33: glassbox.v1.ExecutionService.WaitExecution:output_type -> glassbox.v1.WaitExecutionResponse
+	12, // 34: glassbox.v1.ExecutionService.StreamOutput:output_type -> glassbox.v1.StreamOutputResponse
+	14, // 35: glassbox.v1.ExecutionService.WriteInput:output_type -> glassbox.v1.WriteInputResponse
+	16, // 36: glassbox.v1.ExecutionService.ResizeTerminal:output_type -> glassbox.v1.ResizeTerminalResponse
+	18, // 37: glassbox.v1.ExecutionService.SignalExecution:output_type -> glassbox.v1.SignalExecutionResponse
+	20, // 38: glassbox.v1.ExecutionService.KillExecution:output_type -> glassbox.v1.KillExecutionResponse
+	30, // [30:39] is the sub-list for method output_type
+	21, // [21:30] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_glassbox_v1_execution_proto_init() }
@@ -1513,6 +1548,7 @@ func file_glassbox_v1_execution_proto_init() {
 	}
 	file_glassbox_v1_error_proto_init()
 	file_glassbox_v1_event_proto_init()
+	file_glassbox_v1_secret_proto_init()
 	file_glassbox_v1_execution_proto_msgTypes[1].OneofWrappers = []any{}
 	file_glassbox_v1_execution_proto_msgTypes[12].OneofWrappers = []any{
 		(*StreamOutputResponse_Stdout)(nil),

@@ -35,7 +35,19 @@ type Policy struct {
 	// Which file reads are recorded.
 	Reads *ReadPolicy `protobuf:"bytes,3,opt,name=reads,proto3" json:"reads,omitempty"`
 	// What callers may put in and take out. It does not bind the workload.
-	Files         *FilePolicy `protobuf:"bytes,4,opt,name=files,proto3" json:"files,omitempty"`
+	Files *FilePolicy `protobuf:"bytes,4,opt,name=files,proto3" json:"files,omitempty"`
+	// Where the workload may connect.
+	Network *NetworkPolicy `protobuf:"bytes,5,opt,name=network,proto3" json:"network,omitempty"`
+	// Which packages it may fetch, and from where.
+	Packages *PackagePolicy `protobuf:"bytes,6,opt,name=packages,proto3" json:"packages,omitempty"`
+	// Regular expressions (RE2) for text to mask in output and events, as secrets
+	// are. Only the server's configuration may name any.
+	Mask []string `protobuf:"bytes,7,rep,name=mask,proto3" json:"mask,omitempty"`
+	// Only the server's configuration may set it, and callers never see it.
+	Gateway *GatewaySettings `protobuf:"bytes,8,opt,name=gateway,proto3" json:"gateway,omitempty"`
+	// Set by Glassbox: the levels above this one, the operator's first. Each must
+	// allow an action too.
+	Above         []*PolicyLevel `protobuf:"bytes,9,rep,name=above,proto3" json:"above,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -98,6 +110,94 @@ func (x *Policy) GetFiles() *FilePolicy {
 	return nil
 }
 
+func (x *Policy) GetNetwork() *NetworkPolicy {
+	if x != nil {
+		return x.Network
+	}
+	return nil
+}
+
+func (x *Policy) GetPackages() *PackagePolicy {
+	if x != nil {
+		return x.Packages
+	}
+	return nil
+}
+
+func (x *Policy) GetMask() []string {
+	if x != nil {
+		return x.Mask
+	}
+	return nil
+}
+
+func (x *Policy) GetGateway() *GatewaySettings {
+	if x != nil {
+		return x.Gateway
+	}
+	return nil
+}
+
+func (x *Policy) GetAbove() []*PolicyLevel {
+	if x != nil {
+		return x.Above
+	}
+	return nil
+}
+
+// PolicyLevel is the part of a higher policy that binds the network.
+type PolicyLevel struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Network       *NetworkPolicy         `protobuf:"bytes,1,opt,name=network,proto3" json:"network,omitempty"`
+	Packages      *PackagePolicy         `protobuf:"bytes,2,opt,name=packages,proto3" json:"packages,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PolicyLevel) Reset() {
+	*x = PolicyLevel{}
+	mi := &file_glassbox_v1_policy_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PolicyLevel) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PolicyLevel) ProtoMessage() {}
+
+func (x *PolicyLevel) ProtoReflect() protoreflect.Message {
+	mi := &file_glassbox_v1_policy_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PolicyLevel.ProtoReflect.Descriptor instead.
+func (*PolicyLevel) Descriptor() ([]byte, []int) {
+	return file_glassbox_v1_policy_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *PolicyLevel) GetNetwork() *NetworkPolicy {
+	if x != nil {
+		return x.Network
+	}
+	return nil
+}
+
+func (x *PolicyLevel) GetPackages() *PackagePolicy {
+	if x != nil {
+		return x.Packages
+	}
+	return nil
+}
+
 // FilePolicy governs transfers. Paths are compared after symbolic links are
 // resolved, and a folder covers all that is below it.
 type FilePolicy struct {
@@ -120,7 +220,7 @@ type FilePolicy struct {
 
 func (x *FilePolicy) Reset() {
 	*x = FilePolicy{}
-	mi := &file_glassbox_v1_policy_proto_msgTypes[1]
+	mi := &file_glassbox_v1_policy_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -132,7 +232,7 @@ func (x *FilePolicy) String() string {
 func (*FilePolicy) ProtoMessage() {}
 
 func (x *FilePolicy) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_policy_proto_msgTypes[1]
+	mi := &file_glassbox_v1_policy_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -145,7 +245,7 @@ func (x *FilePolicy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FilePolicy.ProtoReflect.Descriptor instead.
 func (*FilePolicy) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_policy_proto_rawDescGZIP(), []int{1}
+	return file_glassbox_v1_policy_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *FilePolicy) GetWritable() []string {
@@ -198,7 +298,7 @@ type ReadPolicy struct {
 
 func (x *ReadPolicy) Reset() {
 	*x = ReadPolicy{}
-	mi := &file_glassbox_v1_policy_proto_msgTypes[2]
+	mi := &file_glassbox_v1_policy_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -210,7 +310,7 @@ func (x *ReadPolicy) String() string {
 func (*ReadPolicy) ProtoMessage() {}
 
 func (x *ReadPolicy) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_policy_proto_msgTypes[2]
+	mi := &file_glassbox_v1_policy_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -223,7 +323,7 @@ func (x *ReadPolicy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadPolicy.ProtoReflect.Descriptor instead.
 func (*ReadPolicy) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_policy_proto_rawDescGZIP(), []int{2}
+	return file_glassbox_v1_policy_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *ReadPolicy) GetAll() bool {
@@ -261,7 +361,7 @@ type Limits struct {
 
 func (x *Limits) Reset() {
 	*x = Limits{}
-	mi := &file_glassbox_v1_policy_proto_msgTypes[3]
+	mi := &file_glassbox_v1_policy_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -273,7 +373,7 @@ func (x *Limits) String() string {
 func (*Limits) ProtoMessage() {}
 
 func (x *Limits) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_policy_proto_msgTypes[3]
+	mi := &file_glassbox_v1_policy_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -286,7 +386,7 @@ func (x *Limits) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Limits.ProtoReflect.Descriptor instead.
 func (*Limits) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_policy_proto_rawDescGZIP(), []int{3}
+	return file_glassbox_v1_policy_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Limits) GetMemoryBytes() uint64 {
@@ -335,12 +435,20 @@ var File_glassbox_v1_policy_proto protoreflect.FileDescriptor
 
 const file_glassbox_v1_policy_proto_rawDesc = "" +
 	"\n" +
-	"\x18glassbox/v1/policy.proto\x12\vglassbox.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\"\xc3\x01\n" +
+	"\x18glassbox/v1/policy.proto\x12\vglassbox.v1\x1a\x1bbuf/validate/validate.proto\x1a\x19glassbox/v1/network.proto\x1a\x1egoogle/protobuf/duration.proto\"\xbe\x03\n" +
 	"\x06Policy\x12#\n" +
 	"\rmin_isolation\x18\x01 \x01(\tR\fminIsolation\x126\n" +
 	"\x17allow_nested_namespaces\x18\x02 \x01(\bR\x15allowNestedNamespaces\x12-\n" +
 	"\x05reads\x18\x03 \x01(\v2\x17.glassbox.v1.ReadPolicyR\x05reads\x12-\n" +
-	"\x05files\x18\x04 \x01(\v2\x17.glassbox.v1.FilePolicyR\x05files\"\xde\x01\n" +
+	"\x05files\x18\x04 \x01(\v2\x17.glassbox.v1.FilePolicyR\x05files\x124\n" +
+	"\anetwork\x18\x05 \x01(\v2\x1a.glassbox.v1.NetworkPolicyR\anetwork\x126\n" +
+	"\bpackages\x18\x06 \x01(\v2\x1a.glassbox.v1.PackagePolicyR\bpackages\x12#\n" +
+	"\x04mask\x18\a \x03(\tB\x0f\xbaH\f\x92\x01\t\x10@\"\x05r\x03(\x80\bR\x04mask\x126\n" +
+	"\agateway\x18\b \x01(\v2\x1c.glassbox.v1.GatewaySettingsR\agateway\x12.\n" +
+	"\x05above\x18\t \x03(\v2\x18.glassbox.v1.PolicyLevelR\x05above\"{\n" +
+	"\vPolicyLevel\x124\n" +
+	"\anetwork\x18\x01 \x01(\v2\x1a.glassbox.v1.NetworkPolicyR\anetwork\x126\n" +
+	"\bpackages\x18\x02 \x01(\v2\x1a.glassbox.v1.PackagePolicyR\bpackages\"\xde\x01\n" +
 	"\n" +
 	"FilePolicy\x12,\n" +
 	"\bwritable\x18\x01 \x03(\tB\x10\xbaH\r\x92\x01\n" +
@@ -378,24 +486,34 @@ func file_glassbox_v1_policy_proto_rawDescGZIP() []byte {
 	return file_glassbox_v1_policy_proto_rawDescData
 }
 
-var file_glassbox_v1_policy_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_glassbox_v1_policy_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_glassbox_v1_policy_proto_goTypes = []any{
 	(*Policy)(nil),              // 0: glassbox.v1.Policy
-	(*FilePolicy)(nil),          // 1: glassbox.v1.FilePolicy
-	(*ReadPolicy)(nil),          // 2: glassbox.v1.ReadPolicy
-	(*Limits)(nil),              // 3: glassbox.v1.Limits
-	(*durationpb.Duration)(nil), // 4: google.protobuf.Duration
+	(*PolicyLevel)(nil),         // 1: glassbox.v1.PolicyLevel
+	(*FilePolicy)(nil),          // 2: glassbox.v1.FilePolicy
+	(*ReadPolicy)(nil),          // 3: glassbox.v1.ReadPolicy
+	(*Limits)(nil),              // 4: glassbox.v1.Limits
+	(*NetworkPolicy)(nil),       // 5: glassbox.v1.NetworkPolicy
+	(*PackagePolicy)(nil),       // 6: glassbox.v1.PackagePolicy
+	(*GatewaySettings)(nil),     // 7: glassbox.v1.GatewaySettings
+	(*durationpb.Duration)(nil), // 8: google.protobuf.Duration
 }
 var file_glassbox_v1_policy_proto_depIdxs = []int32{
-	2, // 0: glassbox.v1.Policy.reads:type_name -> glassbox.v1.ReadPolicy
-	1, // 1: glassbox.v1.Policy.files:type_name -> glassbox.v1.FilePolicy
-	4, // 2: glassbox.v1.Limits.execution_time:type_name -> google.protobuf.Duration
-	4, // 3: glassbox.v1.Limits.lifetime:type_name -> google.protobuf.Duration
-	4, // [4:4] is the sub-list for method output_type
-	4, // [4:4] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	3,  // 0: glassbox.v1.Policy.reads:type_name -> glassbox.v1.ReadPolicy
+	2,  // 1: glassbox.v1.Policy.files:type_name -> glassbox.v1.FilePolicy
+	5,  // 2: glassbox.v1.Policy.network:type_name -> glassbox.v1.NetworkPolicy
+	6,  // 3: glassbox.v1.Policy.packages:type_name -> glassbox.v1.PackagePolicy
+	7,  // 4: glassbox.v1.Policy.gateway:type_name -> glassbox.v1.GatewaySettings
+	1,  // 5: glassbox.v1.Policy.above:type_name -> glassbox.v1.PolicyLevel
+	5,  // 6: glassbox.v1.PolicyLevel.network:type_name -> glassbox.v1.NetworkPolicy
+	6,  // 7: glassbox.v1.PolicyLevel.packages:type_name -> glassbox.v1.PackagePolicy
+	8,  // 8: glassbox.v1.Limits.execution_time:type_name -> google.protobuf.Duration
+	8,  // 9: glassbox.v1.Limits.lifetime:type_name -> google.protobuf.Duration
+	10, // [10:10] is the sub-list for method output_type
+	10, // [10:10] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_glassbox_v1_policy_proto_init() }
@@ -403,13 +521,14 @@ func file_glassbox_v1_policy_proto_init() {
 	if File_glassbox_v1_policy_proto != nil {
 		return
 	}
+	file_glassbox_v1_network_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_glassbox_v1_policy_proto_rawDesc), len(file_glassbox_v1_policy_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   4,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -96,10 +96,12 @@ type Session struct {
 	// CPU, peak memory, wall time and bytes written, so far.
 	Usage *ResourceUse `protobuf:"bytes,11,opt,name=usage,proto3" json:"usage,omitempty"`
 	// These are set once it is closed.
-	CloseTime     *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=close_time,json=closeTime,proto3" json:"close_time,omitempty"`
-	Reason        string                 `protobuf:"bytes,13,opt,name=reason,proto3" json:"reason,omitempty"`
-	Fault         Fault                  `protobuf:"varint,14,opt,name=fault,proto3,enum=glassbox.v1.Fault" json:"fault,omitempty"`
-	Message       string                 `protobuf:"bytes,15,opt,name=message,proto3" json:"message,omitempty"`
+	CloseTime *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=close_time,json=closeTime,proto3" json:"close_time,omitempty"`
+	Reason    string                 `protobuf:"bytes,13,opt,name=reason,proto3" json:"reason,omitempty"`
+	Fault     Fault                  `protobuf:"varint,14,opt,name=fault,proto3,enum=glassbox.v1.Fault" json:"fault,omitempty"`
+	Message   string                 `protobuf:"bytes,15,opt,name=message,proto3" json:"message,omitempty"`
+	// 1, and one more with each UpdatePolicy.
+	PolicyVersion uint32 `protobuf:"varint,16,opt,name=policy_version,json=policyVersion,proto3" json:"policy_version,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -239,6 +241,13 @@ func (x *Session) GetMessage() string {
 	return ""
 }
 
+func (x *Session) GetPolicyVersion() uint32 {
+	if x != nil {
+		return x.PolicyVersion
+	}
+	return 0
+}
+
 type CreateSessionRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// "base", the default.
@@ -250,7 +259,8 @@ type CreateSessionRequest struct {
 	// Can only narrow the tenant's policy.
 	Policy *Policy `protobuf:"bytes,5,opt,name=policy,proto3" json:"policy,omitempty"`
 	// Repeating a request with its key returns the session that it made.
-	IdempotencyKey string `protobuf:"bytes,6,opt,name=idempotency_key,json=idempotencyKey,proto3" json:"idempotency_key,omitempty"`
+	IdempotencyKey string    `protobuf:"bytes,6,opt,name=idempotency_key,json=idempotencyKey,proto3" json:"idempotency_key,omitempty"`
+	Secrets        []*Secret `protobuf:"bytes,7,rep,name=secrets,proto3" json:"secrets,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
@@ -325,6 +335,13 @@ func (x *CreateSessionRequest) GetIdempotencyKey() string {
 		return x.IdempotencyKey
 	}
 	return ""
+}
+
+func (x *CreateSessionRequest) GetSecrets() []*Secret {
+	if x != nil {
+		return x.Secrets
+	}
+	return nil
 }
 
 type CreateSessionResponse struct {
@@ -704,6 +721,297 @@ func (x *ExtendSessionResponse) GetSession() *Session {
 	return nil
 }
 
+type UpdatePolicyRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	SessionId string                 `protobuf:"bytes,1,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	// Its other sections must be left out, or be as they were.
+	Policy        *Policy `protobuf:"bytes,2,opt,name=policy,proto3" json:"policy,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UpdatePolicyRequest) Reset() {
+	*x = UpdatePolicyRequest{}
+	mi := &file_glassbox_v1_session_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UpdatePolicyRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UpdatePolicyRequest) ProtoMessage() {}
+
+func (x *UpdatePolicyRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_glassbox_v1_session_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UpdatePolicyRequest.ProtoReflect.Descriptor instead.
+func (*UpdatePolicyRequest) Descriptor() ([]byte, []int) {
+	return file_glassbox_v1_session_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *UpdatePolicyRequest) GetSessionId() string {
+	if x != nil {
+		return x.SessionId
+	}
+	return ""
+}
+
+func (x *UpdatePolicyRequest) GetPolicy() *Policy {
+	if x != nil {
+		return x.Policy
+	}
+	return nil
+}
+
+type UpdatePolicyResponse struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Session *Session               `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
+	// The host's signed word for the record up to this version.
+	Receipt       string `protobuf:"bytes,2,opt,name=receipt,proto3" json:"receipt,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UpdatePolicyResponse) Reset() {
+	*x = UpdatePolicyResponse{}
+	mi := &file_glassbox_v1_session_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UpdatePolicyResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UpdatePolicyResponse) ProtoMessage() {}
+
+func (x *UpdatePolicyResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_glassbox_v1_session_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UpdatePolicyResponse.ProtoReflect.Descriptor instead.
+func (*UpdatePolicyResponse) Descriptor() ([]byte, []int) {
+	return file_glassbox_v1_session_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *UpdatePolicyResponse) GetSession() *Session {
+	if x != nil {
+		return x.Session
+	}
+	return nil
+}
+
+func (x *UpdatePolicyResponse) GetReceipt() string {
+	if x != nil {
+		return x.Receipt
+	}
+	return ""
+}
+
+type SetSecretRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	SessionId     string                 `protobuf:"bytes,1,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	Secret        *Secret                `protobuf:"bytes,2,opt,name=secret,proto3" json:"secret,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetSecretRequest) Reset() {
+	*x = SetSecretRequest{}
+	mi := &file_glassbox_v1_session_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetSecretRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetSecretRequest) ProtoMessage() {}
+
+func (x *SetSecretRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_glassbox_v1_session_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetSecretRequest.ProtoReflect.Descriptor instead.
+func (*SetSecretRequest) Descriptor() ([]byte, []int) {
+	return file_glassbox_v1_session_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *SetSecretRequest) GetSessionId() string {
+	if x != nil {
+		return x.SessionId
+	}
+	return ""
+}
+
+func (x *SetSecretRequest) GetSecret() *Secret {
+	if x != nil {
+		return x.Secret
+	}
+	return nil
+}
+
+type SetSecretResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What the workload sees.
+	Placeholder   string `protobuf:"bytes,1,opt,name=placeholder,proto3" json:"placeholder,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetSecretResponse) Reset() {
+	*x = SetSecretResponse{}
+	mi := &file_glassbox_v1_session_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetSecretResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetSecretResponse) ProtoMessage() {}
+
+func (x *SetSecretResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_glassbox_v1_session_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetSecretResponse.ProtoReflect.Descriptor instead.
+func (*SetSecretResponse) Descriptor() ([]byte, []int) {
+	return file_glassbox_v1_session_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *SetSecretResponse) GetPlaceholder() string {
+	if x != nil {
+		return x.Placeholder
+	}
+	return ""
+}
+
+type DeleteSecretRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	SessionId     string                 `protobuf:"bytes,1,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeleteSecretRequest) Reset() {
+	*x = DeleteSecretRequest{}
+	mi := &file_glassbox_v1_session_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeleteSecretRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeleteSecretRequest) ProtoMessage() {}
+
+func (x *DeleteSecretRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_glassbox_v1_session_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeleteSecretRequest.ProtoReflect.Descriptor instead.
+func (*DeleteSecretRequest) Descriptor() ([]byte, []int) {
+	return file_glassbox_v1_session_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *DeleteSecretRequest) GetSessionId() string {
+	if x != nil {
+		return x.SessionId
+	}
+	return ""
+}
+
+func (x *DeleteSecretRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+type DeleteSecretResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeleteSecretResponse) Reset() {
+	*x = DeleteSecretResponse{}
+	mi := &file_glassbox_v1_session_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeleteSecretResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeleteSecretResponse) ProtoMessage() {}
+
+func (x *DeleteSecretResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_glassbox_v1_session_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeleteSecretResponse.ProtoReflect.Descriptor instead.
+func (*DeleteSecretResponse) Descriptor() ([]byte, []int) {
+	return file_glassbox_v1_session_proto_rawDescGZIP(), []int{14}
+}
+
 type WatchSessionRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	SessionId     string                 `protobuf:"bytes,1,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
@@ -713,7 +1021,7 @@ type WatchSessionRequest struct {
 
 func (x *WatchSessionRequest) Reset() {
 	*x = WatchSessionRequest{}
-	mi := &file_glassbox_v1_session_proto_msgTypes[9]
+	mi := &file_glassbox_v1_session_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -725,7 +1033,7 @@ func (x *WatchSessionRequest) String() string {
 func (*WatchSessionRequest) ProtoMessage() {}
 
 func (x *WatchSessionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_session_proto_msgTypes[9]
+	mi := &file_glassbox_v1_session_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -738,7 +1046,7 @@ func (x *WatchSessionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchSessionRequest.ProtoReflect.Descriptor instead.
 func (*WatchSessionRequest) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_session_proto_rawDescGZIP(), []int{9}
+	return file_glassbox_v1_session_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *WatchSessionRequest) GetSessionId() string {
@@ -757,7 +1065,7 @@ type WatchSessionResponse struct {
 
 func (x *WatchSessionResponse) Reset() {
 	*x = WatchSessionResponse{}
-	mi := &file_glassbox_v1_session_proto_msgTypes[10]
+	mi := &file_glassbox_v1_session_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -769,7 +1077,7 @@ func (x *WatchSessionResponse) String() string {
 func (*WatchSessionResponse) ProtoMessage() {}
 
 func (x *WatchSessionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_session_proto_msgTypes[10]
+	mi := &file_glassbox_v1_session_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -782,7 +1090,7 @@ func (x *WatchSessionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchSessionResponse.ProtoReflect.Descriptor instead.
 func (*WatchSessionResponse) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_session_proto_rawDescGZIP(), []int{10}
+	return file_glassbox_v1_session_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *WatchSessionResponse) GetSession() *Session {
@@ -801,7 +1109,7 @@ type DestroySessionRequest struct {
 
 func (x *DestroySessionRequest) Reset() {
 	*x = DestroySessionRequest{}
-	mi := &file_glassbox_v1_session_proto_msgTypes[11]
+	mi := &file_glassbox_v1_session_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -813,7 +1121,7 @@ func (x *DestroySessionRequest) String() string {
 func (*DestroySessionRequest) ProtoMessage() {}
 
 func (x *DestroySessionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_session_proto_msgTypes[11]
+	mi := &file_glassbox_v1_session_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -826,7 +1134,7 @@ func (x *DestroySessionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DestroySessionRequest.ProtoReflect.Descriptor instead.
 func (*DestroySessionRequest) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_session_proto_rawDescGZIP(), []int{11}
+	return file_glassbox_v1_session_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *DestroySessionRequest) GetSessionId() string {
@@ -847,7 +1155,7 @@ type DestroySessionResponse struct {
 
 func (x *DestroySessionResponse) Reset() {
 	*x = DestroySessionResponse{}
-	mi := &file_glassbox_v1_session_proto_msgTypes[12]
+	mi := &file_glassbox_v1_session_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -859,7 +1167,7 @@ func (x *DestroySessionResponse) String() string {
 func (*DestroySessionResponse) ProtoMessage() {}
 
 func (x *DestroySessionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_session_proto_msgTypes[12]
+	mi := &file_glassbox_v1_session_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -872,7 +1180,7 @@ func (x *DestroySessionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DestroySessionResponse.ProtoReflect.Descriptor instead.
 func (*DestroySessionResponse) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_session_proto_rawDescGZIP(), []int{12}
+	return file_glassbox_v1_session_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *DestroySessionResponse) GetSession() *Session {
@@ -893,7 +1201,7 @@ var File_glassbox_v1_session_proto protoreflect.FileDescriptor
 
 const file_glassbox_v1_session_proto_rawDesc = "" +
 	"\n" +
-	"\x19glassbox/v1/session.proto\x12\vglassbox.v1\x1a\x1bbuf/validate/validate.proto\x1a\x17glassbox/v1/error.proto\x1a\x17glassbox/v1/event.proto\x1a\x18glassbox/v1/policy.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc9\x05\n" +
+	"\x19glassbox/v1/session.proto\x12\vglassbox.v1\x1a\x1bbuf/validate/validate.proto\x1a\x17glassbox/v1/error.proto\x1a\x17glassbox/v1/event.proto\x1a\x18glassbox/v1/policy.proto\x1a\x18glassbox/v1/secret.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf0\x05\n" +
 	"\aSession\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06tenant\x18\x02 \x01(\tR\x06tenant\x12(\n" +
@@ -912,10 +1220,11 @@ const file_glassbox_v1_session_proto_rawDesc = "" +
 	"close_time\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\tcloseTime\x12\x16\n" +
 	"\x06reason\x18\r \x01(\tR\x06reason\x12(\n" +
 	"\x05fault\x18\x0e \x01(\x0e2\x12.glassbox.v1.FaultR\x05fault\x12\x18\n" +
-	"\amessage\x18\x0f \x01(\tR\amessage\x1a9\n" +
+	"\amessage\x18\x0f \x01(\tR\amessage\x12%\n" +
+	"\x0epolicy_version\x18\x10 \x01(\rR\rpolicyVersion\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xa3\x04\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xdc\x04\n" +
 	"\x14CreateSessionRequest\x12$\n" +
 	"\btemplate\x18\x01 \x01(\tB\b\xbaH\x05r\x03(\x80\x01R\btemplate\x12+\n" +
 	"\x06limits\x18\x02 \x01(\v2\x13.glassbox.v1.LimitsR\x06limits\x12|\n" +
@@ -923,7 +1232,8 @@ const file_glassbox_v1_session_proto_rawDesc = "" +
 	"r\b(\xb8\xff\a\xba\x01\x01\x00R\venvironment\x12_\n" +
 	"\x06labels\x18\x04 \x03(\v2-.glassbox.v1.CreateSessionRequest.LabelsEntryB\x18\xbaH\x15\x9a\x01\x12\x10@\"\ar\x05\x10\x01(\x80\x01*\x05r\x03(\x80\bR\x06labels\x12+\n" +
 	"\x06policy\x18\x05 \x01(\v2\x13.glassbox.v1.PolicyR\x06policy\x121\n" +
-	"\x0fidempotency_key\x18\x06 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\x0eidempotencyKey\x1a>\n" +
+	"\x0fidempotency_key\x18\x06 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\x0eidempotencyKey\x127\n" +
+	"\asecrets\x18\a \x03(\v2\x13.glassbox.v1.SecretB\b\xbaH\x05\x92\x01\x02\x10@R\asecrets\x1a>\n" +
 	"\x10EnvironmentEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a9\n" +
@@ -957,7 +1267,25 @@ const file_glassbox_v1_session_proto_rawDesc = "" +
 	"session_id\x18\x01 \x01(\tB\x15\xbaH\x12r\x102\x0e^[0-9a-f]{32}$R\tsessionId\x12D\n" +
 	"\tremaining\x18\x02 \x01(\v2\x19.google.protobuf.DurationB\v\xbaH\b\xc8\x01\x01\xaa\x01\x02*\x00R\tremaining\"G\n" +
 	"\x15ExtendSessionResponse\x12.\n" +
-	"\asession\x18\x01 \x01(\v2\x14.glassbox.v1.SessionR\asession\"K\n" +
+	"\asession\x18\x01 \x01(\v2\x14.glassbox.v1.SessionR\asession\"\x80\x01\n" +
+	"\x13UpdatePolicyRequest\x124\n" +
+	"\n" +
+	"session_id\x18\x01 \x01(\tB\x15\xbaH\x12r\x102\x0e^[0-9a-f]{32}$R\tsessionId\x123\n" +
+	"\x06policy\x18\x02 \x01(\v2\x13.glassbox.v1.PolicyB\x06\xbaH\x03\xc8\x01\x01R\x06policy\"`\n" +
+	"\x14UpdatePolicyResponse\x12.\n" +
+	"\asession\x18\x01 \x01(\v2\x14.glassbox.v1.SessionR\asession\x12\x18\n" +
+	"\areceipt\x18\x02 \x01(\tR\areceipt\"}\n" +
+	"\x10SetSecretRequest\x124\n" +
+	"\n" +
+	"session_id\x18\x01 \x01(\tB\x15\xbaH\x12r\x102\x0e^[0-9a-f]{32}$R\tsessionId\x123\n" +
+	"\x06secret\x18\x02 \x01(\v2\x13.glassbox.v1.SecretB\x06\xbaH\x03\xc8\x01\x01R\x06secret\"5\n" +
+	"\x11SetSecretResponse\x12 \n" +
+	"\vplaceholder\x18\x01 \x01(\tR\vplaceholder\"\x86\x01\n" +
+	"\x13DeleteSecretRequest\x124\n" +
+	"\n" +
+	"session_id\x18\x01 \x01(\tB\x15\xbaH\x12r\x102\x0e^[0-9a-f]{32}$R\tsessionId\x129\n" +
+	"\x04name\x18\x02 \x01(\tB%\xbaH\"r 2\x1e^[A-Za-z_][A-Za-z0-9_]{0,127}$R\x04name\"\x16\n" +
+	"\x14DeleteSecretResponse\"K\n" +
 	"\x13WatchSessionRequest\x124\n" +
 	"\n" +
 	"session_id\x18\x01 \x01(\tB\x15\xbaH\x12r\x102\x0e^[0-9a-f]{32}$R\tsessionId\"F\n" +
@@ -973,13 +1301,16 @@ const file_glassbox_v1_session_proto_rawDesc = "" +
 	"\x11STATE_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rSTATE_RUNNING\x10\x01\x12\x11\n" +
 	"\rSTATE_CLOSING\x10\x02\x12\x10\n" +
-	"\fSTATE_CLOSED\x10\x032\x96\x04\n" +
+	"\fSTATE_CLOSED\x10\x032\x8c\x06\n" +
 	"\x0eSessionService\x12V\n" +
 	"\rCreateSession\x12!.glassbox.v1.CreateSessionRequest\x1a\".glassbox.v1.CreateSessionResponse\x12M\n" +
 	"\n" +
 	"GetSession\x12\x1e.glassbox.v1.GetSessionRequest\x1a\x1f.glassbox.v1.GetSessionResponse\x12S\n" +
 	"\fListSessions\x12 .glassbox.v1.ListSessionsRequest\x1a!.glassbox.v1.ListSessionsResponse\x12V\n" +
-	"\rExtendSession\x12!.glassbox.v1.ExtendSessionRequest\x1a\".glassbox.v1.ExtendSessionResponse\x12U\n" +
+	"\rExtendSession\x12!.glassbox.v1.ExtendSessionRequest\x1a\".glassbox.v1.ExtendSessionResponse\x12S\n" +
+	"\fUpdatePolicy\x12 .glassbox.v1.UpdatePolicyRequest\x1a!.glassbox.v1.UpdatePolicyResponse\x12J\n" +
+	"\tSetSecret\x12\x1d.glassbox.v1.SetSecretRequest\x1a\x1e.glassbox.v1.SetSecretResponse\x12S\n" +
+	"\fDeleteSecret\x12 .glassbox.v1.DeleteSecretRequest\x1a!.glassbox.v1.DeleteSecretResponse\x12U\n" +
 	"\fWatchSession\x12 .glassbox.v1.WatchSessionRequest\x1a!.glassbox.v1.WatchSessionResponse0\x01\x12Y\n" +
 	"\x0eDestroySession\x12\".glassbox.v1.DestroySessionRequest\x1a#.glassbox.v1.DestroySessionResponseB@Z>github.com/glassbox/glassbox/proto/glassbox/v1;glassboxv1b\x06proto3"
 
@@ -996,7 +1327,7 @@ func file_glassbox_v1_session_proto_rawDescGZIP() []byte {
 }
 
 var file_glassbox_v1_session_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_glassbox_v1_session_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_glassbox_v1_session_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_glassbox_v1_session_proto_goTypes = []any{
 	(State)(0),                     // 0: glassbox.v1.State
 	(*Session)(nil),                // 1: glassbox.v1.Session
@@ -1008,67 +1339,84 @@ var file_glassbox_v1_session_proto_goTypes = []any{
 	(*ListSessionsResponse)(nil),   // 7: glassbox.v1.ListSessionsResponse
 	(*ExtendSessionRequest)(nil),   // 8: glassbox.v1.ExtendSessionRequest
 	(*ExtendSessionResponse)(nil),  // 9: glassbox.v1.ExtendSessionResponse
-	(*WatchSessionRequest)(nil),    // 10: glassbox.v1.WatchSessionRequest
-	(*WatchSessionResponse)(nil),   // 11: glassbox.v1.WatchSessionResponse
-	(*DestroySessionRequest)(nil),  // 12: glassbox.v1.DestroySessionRequest
-	(*DestroySessionResponse)(nil), // 13: glassbox.v1.DestroySessionResponse
-	nil,                            // 14: glassbox.v1.Session.LabelsEntry
-	nil,                            // 15: glassbox.v1.CreateSessionRequest.EnvironmentEntry
-	nil,                            // 16: glassbox.v1.CreateSessionRequest.LabelsEntry
-	nil,                            // 17: glassbox.v1.ListSessionsRequest.LabelsEntry
-	(*Template)(nil),               // 18: glassbox.v1.Template
-	(*Runtime)(nil),                // 19: glassbox.v1.Runtime
-	(*Limits)(nil),                 // 20: glassbox.v1.Limits
-	(*Policy)(nil),                 // 21: glassbox.v1.Policy
-	(*timestamppb.Timestamp)(nil),  // 22: google.protobuf.Timestamp
-	(*ResourceUse)(nil),            // 23: glassbox.v1.ResourceUse
-	(Fault)(0),                     // 24: glassbox.v1.Fault
-	(*durationpb.Duration)(nil),    // 25: google.protobuf.Duration
+	(*UpdatePolicyRequest)(nil),    // 10: glassbox.v1.UpdatePolicyRequest
+	(*UpdatePolicyResponse)(nil),   // 11: glassbox.v1.UpdatePolicyResponse
+	(*SetSecretRequest)(nil),       // 12: glassbox.v1.SetSecretRequest
+	(*SetSecretResponse)(nil),      // 13: glassbox.v1.SetSecretResponse
+	(*DeleteSecretRequest)(nil),    // 14: glassbox.v1.DeleteSecretRequest
+	(*DeleteSecretResponse)(nil),   // 15: glassbox.v1.DeleteSecretResponse
+	(*WatchSessionRequest)(nil),    // 16: glassbox.v1.WatchSessionRequest
+	(*WatchSessionResponse)(nil),   // 17: glassbox.v1.WatchSessionResponse
+	(*DestroySessionRequest)(nil),  // 18: glassbox.v1.DestroySessionRequest
+	(*DestroySessionResponse)(nil), // 19: glassbox.v1.DestroySessionResponse
+	nil,                            // 20: glassbox.v1.Session.LabelsEntry
+	nil,                            // 21: glassbox.v1.CreateSessionRequest.EnvironmentEntry
+	nil,                            // 22: glassbox.v1.CreateSessionRequest.LabelsEntry
+	nil,                            // 23: glassbox.v1.ListSessionsRequest.LabelsEntry
+	(*Template)(nil),               // 24: glassbox.v1.Template
+	(*Runtime)(nil),                // 25: glassbox.v1.Runtime
+	(*Limits)(nil),                 // 26: glassbox.v1.Limits
+	(*Policy)(nil),                 // 27: glassbox.v1.Policy
+	(*timestamppb.Timestamp)(nil),  // 28: google.protobuf.Timestamp
+	(*ResourceUse)(nil),            // 29: glassbox.v1.ResourceUse
+	(Fault)(0),                     // 30: glassbox.v1.Fault
+	(*Secret)(nil),                 // 31: glassbox.v1.Secret
+	(*durationpb.Duration)(nil),    // 32: google.protobuf.Duration
 }
 var file_glassbox_v1_session_proto_depIdxs = []int32{
 	0,  // 0: glassbox.v1.Session.state:type_name -> glassbox.v1.State
-	14, // 1: glassbox.v1.Session.labels:type_name -> glassbox.v1.Session.LabelsEntry
-	18, // 2: glassbox.v1.Session.template:type_name -> glassbox.v1.Template
-	19, // 3: glassbox.v1.Session.runtime:type_name -> glassbox.v1.Runtime
-	20, // 4: glassbox.v1.Session.limits:type_name -> glassbox.v1.Limits
-	21, // 5: glassbox.v1.Session.policy:type_name -> glassbox.v1.Policy
-	22, // 6: glassbox.v1.Session.create_time:type_name -> google.protobuf.Timestamp
-	22, // 7: glassbox.v1.Session.deadline:type_name -> google.protobuf.Timestamp
-	23, // 8: glassbox.v1.Session.usage:type_name -> glassbox.v1.ResourceUse
-	22, // 9: glassbox.v1.Session.close_time:type_name -> google.protobuf.Timestamp
-	24, // 10: glassbox.v1.Session.fault:type_name -> glassbox.v1.Fault
-	20, // 11: glassbox.v1.CreateSessionRequest.limits:type_name -> glassbox.v1.Limits
-	15, // 12: glassbox.v1.CreateSessionRequest.environment:type_name -> glassbox.v1.CreateSessionRequest.EnvironmentEntry
-	16, // 13: glassbox.v1.CreateSessionRequest.labels:type_name -> glassbox.v1.CreateSessionRequest.LabelsEntry
-	21, // 14: glassbox.v1.CreateSessionRequest.policy:type_name -> glassbox.v1.Policy
-	1,  // 15: glassbox.v1.CreateSessionResponse.session:type_name -> glassbox.v1.Session
-	1,  // 16: glassbox.v1.GetSessionResponse.session:type_name -> glassbox.v1.Session
-	0,  // 17: glassbox.v1.ListSessionsRequest.state:type_name -> glassbox.v1.State
-	17, // 18: glassbox.v1.ListSessionsRequest.labels:type_name -> glassbox.v1.ListSessionsRequest.LabelsEntry
-	22, // 19: glassbox.v1.ListSessionsRequest.created_after:type_name -> google.protobuf.Timestamp
-	22, // 20: glassbox.v1.ListSessionsRequest.created_before:type_name -> google.protobuf.Timestamp
-	1,  // 21: glassbox.v1.ListSessionsResponse.sessions:type_name -> glassbox.v1.Session
-	25, // 22: glassbox.v1.ExtendSessionRequest.remaining:type_name -> google.protobuf.Duration
-	1,  // 23: glassbox.v1.ExtendSessionResponse.session:type_name -> glassbox.v1.Session
-	1,  // 24: glassbox.v1.WatchSessionResponse.session:type_name -> glassbox.v1.Session
-	1,  // 25: glassbox.v1.DestroySessionResponse.session:type_name -> glassbox.v1.Session
-	2,  // 26: glassbox.v1.SessionService.CreateSession:input_type -> glassbox.v1.CreateSessionRequest
-	4,  // 27: glassbox.v1.SessionService.GetSession:input_type -> glassbox.v1.GetSessionRequest
-	6,  // 28: glassbox.v1.SessionService.ListSessions:input_type -> glassbox.v1.ListSessionsRequest
-	8,  // 29: glassbox.v1.SessionService.ExtendSession:input_type -> glassbox.v1.ExtendSessionRequest
-	10, // 30: glassbox.v1.SessionService.WatchSession:input_type -> glassbox.v1.WatchSessionRequest
-	12, // 31: glassbox.v1.SessionService.DestroySession:input_type -> glassbox.v1.DestroySessionRequest
-	3,  // 32: glassbox.v1.SessionService.CreateSession:output_type -> glassbox.v1.CreateSessionResponse
-	5,  // 33: glassbox.v1.SessionService.GetSession:output_type -> glassbox.v1.GetSessionResponse
-	7,  // 34: glassbox.v1.SessionService.ListSessions:output_type -> glassbox.v1.ListSessionsResponse
-	9,  // 35: glassbox.v1.SessionService.ExtendSession:output_type -> glassbox.v1.ExtendSessionResponse
-	11, // 36: glassbox.v1.SessionService.WatchSession:output_type -> glassbox.v1.WatchSessionResponse
-	13, // 37: glassbox.v1.SessionService.DestroySession:output_type -> glassbox.v1.DestroySessionResponse
-	32, // [32:38] is the sub-list for method output_type
-	26, // [26:32] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	20, // 1: glassbox.v1.Session.labels:type_name -> glassbox.v1.Session.LabelsEntry
+	24, // 2: glassbox.v1.Session.template:type_name -> glassbox.v1.Template
+	25, // 3: glassbox.v1.Session.runtime:type_name -> glassbox.v1.Runtime
+	26, // 4: glassbox.v1.Session.limits:type_name -> glassbox.v1.Limits
+	27, // 5: glassbox.v1.Session.policy:type_name -> glassbox.v1.Policy
+	28, // 6: glassbox.v1.Session.create_time:type_name -> google.protobuf.Timestamp
+	28, // 7: glassbox.v1.Session.deadline:type_name -> google.protobuf.Timestamp
+	29, // 8: glassbox.v1.Session.usage:type_name -> glassbox.v1.ResourceUse
+	28, // 9: glassbox.v1.Session.close_time:type_name -> google.protobuf.Timestamp
+	30, // 10: glassbox.v1.Session.fault:type_name -> glassbox.v1.Fault
+	26, // 11: glassbox.v1.CreateSessionRequest.limits:type_name -> glassbox.v1.Limits
+	21, // 12: glassbox.v1.CreateSessionRequest.environment:type_name -> glassbox.v1.CreateSessionRequest.EnvironmentEntry
+	22, // 13: glassbox.v1.CreateSessionRequest.labels:type_name -> glassbox.v1.CreateSessionRequest.LabelsEntry
+	27, // 14: glassbox.v1.CreateSessionRequest.policy:type_name -> glassbox.v1.Policy
+	31, // 15: glassbox.v1.CreateSessionRequest.secrets:type_name -> glassbox.v1.Secret
+	1,  // 16: glassbox.v1.CreateSessionResponse.session:type_name -> glassbox.v1.Session
+	1,  // 17: glassbox.v1.GetSessionResponse.session:type_name -> glassbox.v1.Session
+	0,  // 18: glassbox.v1.ListSessionsRequest.state:type_name -> glassbox.v1.State
+	23, // 19: glassbox.v1.ListSessionsRequest.labels:type_name -> glassbox.v1.ListSessionsRequest.LabelsEntry
+	28, // 20: glassbox.v1.ListSessionsRequest.created_after:type_name -> google.protobuf.Timestamp
+	28, // 21: glassbox.v1.ListSessionsRequest.created_before:type_name -> google.protobuf.Timestamp
+	1,  // 22: glassbox.v1.ListSessionsResponse.sessions:type_name -> glassbox.v1.Session
+	32, // 23: glassbox.v1.ExtendSessionRequest.remaining:type_name -> google.protobuf.Duration
+	1,  // 24: glassbox.v1.ExtendSessionResponse.session:type_name -> glassbox.v1.Session
+	27, // 25: glassbox.v1.UpdatePolicyRequest.policy:type_name -> glassbox.v1.Policy
+	1,  // 26: glassbox.v1.UpdatePolicyResponse.session:type_name -> glassbox.v1.Session
+	31, // 27: glassbox.v1.SetSecretRequest.secret:type_name -> glassbox.v1.Secret
+	1,  // 28: glassbox.v1.WatchSessionResponse.session:type_name -> glassbox.v1.Session
+	1,  // 29: glassbox.v1.DestroySessionResponse.session:type_name -> glassbox.v1.Session
+	2,  // 30: glassbox.v1.SessionService.CreateSession:input_type -> glassbox.v1.CreateSessionRequest
+	4,  // 31: glassbox.v1.SessionService.GetSession:input_type -> glassbox.v1.GetSessionRequest
+	6,  // 32: glassbox.v1.SessionService.ListSessions:input_type -> glassbox.v1.ListSessionsRequest
+	8,  // 33: glassbox.v1.SessionService.ExtendSession:input_type -> glassbox.v1.ExtendSessionRequest
+	10, // 34: glassbox.v1.SessionService.UpdatePolicy:input_type -> glassbox.v1.UpdatePolicyRequest
+	12, // 35: glassbox.v1.SessionService.SetSecret:input_type -> glassbox.v1.SetSecretRequest
+	14, // 36: glassbox.v1.SessionService.DeleteSecret:input_type -> glassbox.v1.DeleteSecretRequest
+	16, // 37: glassbox.v1.SessionService.WatchSession:input_type -> glassbox.v1.WatchSessionRequest
+	18, // 38: glassbox.v1.SessionService.DestroySession:input_type -> glassbox.v1.DestroySessionRequest
+	3,  // 39: glassbox.v1.SessionService.CreateSession:output_type -> glassbox.v1.CreateSessionResponse
+	5,  // 40: glassbox.v1.SessionService.GetSession:output_type -> glassbox.v1.GetSessionResponse
+	7,  // 41: glassbox.v1.SessionService.ListSessions:output_type -> glassbox.v1.ListSessionsResponse
+	9,  // 42: glassbox.v1.SessionService.ExtendSession:output_type -> glassbox.v1.ExtendSessionResponse
+	11, // 43: glassbox.v1.SessionService.UpdatePolicy:output_type -> glassbox.v1.UpdatePolicyResponse
+	13, // 44: glassbox.v1.SessionService.SetSecret:output_type -> glassbox.v1.SetSecretResponse
+	15, // 45: glassbox.v1.SessionService.DeleteSecret:output_type -> glassbox.v1.DeleteSecretResponse
+	17, // 46: glassbox.v1.SessionService.WatchSession:output_type -> glassbox.v1.WatchSessionResponse
+	19, // 47: glassbox.v1.SessionService.DestroySession:output_type -> glassbox.v1.DestroySessionResponse
+	39, // [39:48] is the sub-list for method output_type
+	30, // [30:39] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_glassbox_v1_session_proto_init() }
@@ -1079,13 +1427,14 @@ func file_glassbox_v1_session_proto_init() {
 	file_glassbox_v1_error_proto_init()
 	file_glassbox_v1_event_proto_init()
 	file_glassbox_v1_policy_proto_init()
+	file_glassbox_v1_secret_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_glassbox_v1_session_proto_rawDesc), len(file_glassbox_v1_session_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   17,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

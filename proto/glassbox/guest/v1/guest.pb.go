@@ -196,7 +196,9 @@ type Begin struct {
 	DiskBytes   uint64                 `protobuf:"varint,4,opt,name=disk_bytes,json=diskBytes,proto3" json:"disk_bytes,omitempty"`
 	Processes   uint32                 `protobuf:"varint,5,opt,name=processes,proto3" json:"processes,omitempty"`
 	// Set only where the host cannot cap the VM itself.
-	CpuMillis     uint32 `protobuf:"varint,6,opt,name=cpu_millis,json=cpuMillis,proto3" json:"cpu_millis,omitempty"`
+	CpuMillis uint32 `protobuf:"varint,6,opt,name=cpu_millis,json=cpuMillis,proto3" json:"cpu_millis,omitempty"`
+	// Certificates for the workload to trust, in PEM.
+	Authorities   []byte `protobuf:"bytes,7,opt,name=authorities,proto3" json:"authorities,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -273,6 +275,13 @@ func (x *Begin) GetCpuMillis() uint32 {
 	return 0
 }
 
+func (x *Begin) GetAuthorities() []byte {
+	if x != nil {
+		return x.Authorities
+	}
+	return nil
+}
+
 type ControlReply struct {
 	state           protoimpl.MessageState `protogen:"open.v1"`
 	Error           string                 `protobuf:"bytes,1,opt,name=error,proto3" json:"error,omitempty"`
@@ -334,6 +343,7 @@ type WorkRequest struct {
 	//	*WorkRequest_Steer
 	//	*WorkRequest_Upload
 	//	*WorkRequest_File
+	//	*WorkRequest_Dial
 	Request       isWorkRequest_Request `protobuf_oneof:"request"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -412,6 +422,15 @@ func (x *WorkRequest) GetFile() *FileRequest {
 	return nil
 }
 
+func (x *WorkRequest) GetDial() uint32 {
+	if x != nil {
+		if x, ok := x.Request.(*WorkRequest_Dial); ok {
+			return x.Dial
+		}
+	}
+	return 0
+}
+
 type isWorkRequest_Request interface {
 	isWorkRequest_Request()
 }
@@ -437,6 +456,12 @@ type WorkRequest_File struct {
 	File *FileRequest `protobuf:"bytes,4,opt,name=file,proto3,oneof"`
 }
 
+type WorkRequest_Dial struct {
+	// A port on the workload's loopback. Answered by a Status, and on success
+	// ExecInput messages then carry the connection both ways.
+	Dial uint32 `protobuf:"varint,5,opt,name=dial,proto3,oneof"`
+}
+
 func (*WorkRequest_Exec) isWorkRequest_Request() {}
 
 func (*WorkRequest_Steer) isWorkRequest_Request() {}
@@ -444,6 +469,8 @@ func (*WorkRequest_Steer) isWorkRequest_Request() {}
 func (*WorkRequest_Upload) isWorkRequest_Request() {}
 
 func (*WorkRequest_File) isWorkRequest_Request() {}
+
+func (*WorkRequest_Dial) isWorkRequest_Request() {}
 
 // Status ends a request. It reports success if errno is 0.
 type Status struct {
@@ -517,7 +544,10 @@ type Exec struct {
 	// Set to run it on a pseudo-terminal.
 	Terminal *WindowSize `protobuf:"bytes,6,opt,name=terminal,proto3" json:"terminal,omitempty"`
 	// No ExecInput follows.
-	NoInput       bool `protobuf:"varint,7,opt,name=no_input,json=noInput,proto3" json:"no_input,omitempty"`
+	NoInput bool `protobuf:"varint,7,opt,name=no_input,json=noInput,proto3" json:"no_input,omitempty"`
+	// Each lies in a file for as long as the command runs, and the variable of its
+	// key holds that file's path.
+	SecretFiles   map[string][]byte `protobuf:"bytes,8,rep,name=secret_files,json=secretFiles,proto3" json:"secret_files,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -599,6 +629,13 @@ func (x *Exec) GetNoInput() bool {
 		return x.NoInput
 	}
 	return false
+}
+
+func (x *Exec) GetSecretFiles() map[string][]byte {
+	if x != nil {
+		return x.SecretFiles
+	}
+	return nil
 }
 
 type WindowSize struct {
@@ -1432,7 +1469,7 @@ const file_glassbox_guest_v1_guest_proto_rawDesc = "" +
 	"throttling\x18\x05 \x01(\v2\x1a.glassbox.guest.v1.NothingH\x00R\n" +
 	"throttlingB\t\n" +
 	"\arequest\"\t\n" +
-	"\aNothing\"\xbd\x01\n" +
+	"\aNothing\"\xdf\x01\n" +
 	"\x05Begin\x12\x1b\n" +
 	"\tunix_nano\x18\x01 \x01(\x03R\bunixNano\x12\x18\n" +
 	"\aentropy\x18\x02 \x01(\fR\aentropy\x12!\n" +
@@ -1441,20 +1478,22 @@ const file_glassbox_guest_v1_guest_proto_rawDesc = "" +
 	"disk_bytes\x18\x04 \x01(\x04R\tdiskBytes\x12\x1c\n" +
 	"\tprocesses\x18\x05 \x01(\rR\tprocesses\x12\x1d\n" +
 	"\n" +
-	"cpu_millis\x18\x06 \x01(\rR\tcpuMillis\"O\n" +
+	"cpu_millis\x18\x06 \x01(\rR\tcpuMillis\x12 \n" +
+	"\vauthorities\x18\a \x01(\fR\vauthorities\"O\n" +
 	"\fControlReply\x12\x14\n" +
 	"\x05error\x18\x01 \x01(\tR\x05error\x12)\n" +
-	"\x10throttled_micros\x18\x02 \x01(\x04R\x0fthrottledMicros\"\xe4\x01\n" +
+	"\x10throttled_micros\x18\x02 \x01(\x04R\x0fthrottledMicros\"\xfa\x01\n" +
 	"\vWorkRequest\x12-\n" +
 	"\x04exec\x18\x01 \x01(\v2\x17.glassbox.guest.v1.ExecH\x00R\x04exec\x120\n" +
 	"\x05steer\x18\x02 \x01(\v2\x18.glassbox.guest.v1.SteerH\x00R\x05steer\x123\n" +
 	"\x06upload\x18\x03 \x01(\v2\x19.glassbox.guest.v1.UploadH\x00R\x06upload\x124\n" +
-	"\x04file\x18\x04 \x01(\v2\x1e.glassbox.guest.v1.FileRequestH\x00R\x04fileB\t\n" +
+	"\x04file\x18\x04 \x01(\v2\x1e.glassbox.guest.v1.FileRequestH\x00R\x04file\x12\x14\n" +
+	"\x04dial\x18\x05 \x01(\rH\x00R\x04dialB\t\n" +
 	"\arequest\"R\n" +
 	"\x06Status\x12\x14\n" +
 	"\x05errno\x18\x01 \x01(\rR\x05errno\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\fR\amessage\x12\x18\n" +
-	"\aoutside\x18\x03 \x01(\bR\aoutside\"\xde\x01\n" +
+	"\aoutside\x18\x03 \x01(\bR\aoutside\"\xeb\x02\n" +
 	"\x04Exec\x12\x18\n" +
 	"\acommand\x18\x01 \x01(\rR\acommand\x12\x12\n" +
 	"\x04argv\x18\x02 \x03(\fR\x04argv\x12 \n" +
@@ -1462,7 +1501,11 @@ const file_glassbox_guest_v1_guest_proto_rawDesc = "" +
 	"\tdirectory\x18\x04 \x01(\fR\tdirectory\x12\x12\n" +
 	"\x04user\x18\x05 \x01(\tR\x04user\x129\n" +
 	"\bterminal\x18\x06 \x01(\v2\x1d.glassbox.guest.v1.WindowSizeR\bterminal\x12\x19\n" +
-	"\bno_input\x18\a \x01(\bR\anoInput\":\n" +
+	"\bno_input\x18\a \x01(\bR\anoInput\x12K\n" +
+	"\fsecret_files\x18\b \x03(\v2(.glassbox.guest.v1.Exec.SecretFilesEntryR\vsecretFiles\x1a>\n" +
+	"\x10SecretFilesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\":\n" +
 	"\n" +
 	"WindowSize\x12\x12\n" +
 	"\x04rows\x18\x01 \x01(\rR\x04rows\x12\x18\n" +
@@ -1527,7 +1570,7 @@ func file_glassbox_guest_v1_guest_proto_rawDescGZIP() []byte {
 	return file_glassbox_guest_v1_guest_proto_rawDescData
 }
 
-var file_glassbox_guest_v1_guest_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_glassbox_guest_v1_guest_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_glassbox_guest_v1_guest_proto_goTypes = []any{
 	(*ControlRequest)(nil), // 0: glassbox.guest.v1.ControlRequest
 	(*Nothing)(nil),        // 1: glassbox.guest.v1.Nothing
@@ -1545,6 +1588,7 @@ var file_glassbox_guest_v1_guest_proto_goTypes = []any{
 	(*Page)(nil),           // 13: glassbox.guest.v1.Page
 	(*FilePart)(nil),       // 14: glassbox.guest.v1.FilePart
 	(*FileEntry)(nil),      // 15: glassbox.guest.v1.FileEntry
+	nil,                    // 16: glassbox.guest.v1.Exec.SecretFilesEntry
 }
 var file_glassbox_guest_v1_guest_proto_depIdxs = []int32{
 	1,  // 0: glassbox.guest.v1.ControlRequest.ping:type_name -> glassbox.guest.v1.Nothing
@@ -1556,22 +1600,23 @@ var file_glassbox_guest_v1_guest_proto_depIdxs = []int32{
 	11, // 6: glassbox.guest.v1.WorkRequest.upload:type_name -> glassbox.guest.v1.Upload
 	12, // 7: glassbox.guest.v1.WorkRequest.file:type_name -> glassbox.guest.v1.FileRequest
 	7,  // 8: glassbox.guest.v1.Exec.terminal:type_name -> glassbox.guest.v1.WindowSize
-	1,  // 9: glassbox.guest.v1.ExecOutput.started:type_name -> glassbox.guest.v1.Nothing
-	5,  // 10: glassbox.guest.v1.ExecOutput.not_started:type_name -> glassbox.guest.v1.Status
-	1,  // 11: glassbox.guest.v1.Steer.kill:type_name -> glassbox.guest.v1.Nothing
-	7,  // 12: glassbox.guest.v1.Steer.resize:type_name -> glassbox.guest.v1.WindowSize
-	1,  // 13: glassbox.guest.v1.FileRequest.download:type_name -> glassbox.guest.v1.Nothing
-	1,  // 14: glassbox.guest.v1.FileRequest.stat:type_name -> glassbox.guest.v1.Nothing
-	13, // 15: glassbox.guest.v1.FileRequest.list:type_name -> glassbox.guest.v1.Page
-	1,  // 16: glassbox.guest.v1.FileRequest.mkdir:type_name -> glassbox.guest.v1.Nothing
-	15, // 17: glassbox.guest.v1.FilePart.entry:type_name -> glassbox.guest.v1.FileEntry
-	1,  // 18: glassbox.guest.v1.FilePart.end:type_name -> glassbox.guest.v1.Nothing
-	5,  // 19: glassbox.guest.v1.FilePart.status:type_name -> glassbox.guest.v1.Status
-	20, // [20:20] is the sub-list for method output_type
-	20, // [20:20] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	16, // 9: glassbox.guest.v1.Exec.secret_files:type_name -> glassbox.guest.v1.Exec.SecretFilesEntry
+	1,  // 10: glassbox.guest.v1.ExecOutput.started:type_name -> glassbox.guest.v1.Nothing
+	5,  // 11: glassbox.guest.v1.ExecOutput.not_started:type_name -> glassbox.guest.v1.Status
+	1,  // 12: glassbox.guest.v1.Steer.kill:type_name -> glassbox.guest.v1.Nothing
+	7,  // 13: glassbox.guest.v1.Steer.resize:type_name -> glassbox.guest.v1.WindowSize
+	1,  // 14: glassbox.guest.v1.FileRequest.download:type_name -> glassbox.guest.v1.Nothing
+	1,  // 15: glassbox.guest.v1.FileRequest.stat:type_name -> glassbox.guest.v1.Nothing
+	13, // 16: glassbox.guest.v1.FileRequest.list:type_name -> glassbox.guest.v1.Page
+	1,  // 17: glassbox.guest.v1.FileRequest.mkdir:type_name -> glassbox.guest.v1.Nothing
+	15, // 18: glassbox.guest.v1.FilePart.entry:type_name -> glassbox.guest.v1.FileEntry
+	1,  // 19: glassbox.guest.v1.FilePart.end:type_name -> glassbox.guest.v1.Nothing
+	5,  // 20: glassbox.guest.v1.FilePart.status:type_name -> glassbox.guest.v1.Status
+	21, // [21:21] is the sub-list for method output_type
+	21, // [21:21] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_glassbox_guest_v1_guest_proto_init() }
@@ -1590,6 +1635,7 @@ func file_glassbox_guest_v1_guest_proto_init() {
 		(*WorkRequest_Steer)(nil),
 		(*WorkRequest_Upload)(nil),
 		(*WorkRequest_File)(nil),
+		(*WorkRequest_Dial)(nil),
 	}
 	file_glassbox_guest_v1_guest_proto_msgTypes[9].OneofWrappers = []any{
 		(*ExecOutput_Started)(nil),
@@ -1624,7 +1670,7 @@ func file_glassbox_guest_v1_guest_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_glassbox_guest_v1_guest_proto_rawDesc), len(file_glassbox_guest_v1_guest_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   16,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -45,6 +45,15 @@ const (
 	// SessionServiceExtendSessionProcedure is the fully-qualified name of the SessionService's
 	// ExtendSession RPC.
 	SessionServiceExtendSessionProcedure = "/glassbox.v1.SessionService/ExtendSession"
+	// SessionServiceUpdatePolicyProcedure is the fully-qualified name of the SessionService's
+	// UpdatePolicy RPC.
+	SessionServiceUpdatePolicyProcedure = "/glassbox.v1.SessionService/UpdatePolicy"
+	// SessionServiceSetSecretProcedure is the fully-qualified name of the SessionService's SetSecret
+	// RPC.
+	SessionServiceSetSecretProcedure = "/glassbox.v1.SessionService/SetSecret"
+	// SessionServiceDeleteSecretProcedure is the fully-qualified name of the SessionService's
+	// DeleteSecret RPC.
+	SessionServiceDeleteSecretProcedure = "/glassbox.v1.SessionService/DeleteSecret"
 	// SessionServiceWatchSessionProcedure is the fully-qualified name of the SessionService's
 	// WatchSession RPC.
 	SessionServiceWatchSessionProcedure = "/glassbox.v1.SessionService/WatchSession"
@@ -62,6 +71,13 @@ type SessionServiceClient interface {
 	ListSessions(context.Context, *v1.ListSessionsRequest) (*v1.ListSessionsResponse, error)
 	// Moves the deadline.
 	ExtendSession(context.Context, *v1.ExtendSessionRequest) (*v1.ExtendSessionResponse, error)
+	// Replaces the session's own network and packages sections, within the
+	// tenant's policy. Connections that are no longer allowed are cut.
+	UpdatePolicy(context.Context, *v1.UpdatePolicyRequest) (*v1.UpdatePolicyResponse, error)
+	// Adds a secret, or gives one a new value, hosts and lifetime. Its placeholder stays.
+	SetSecret(context.Context, *v1.SetSecretRequest) (*v1.SetSecretResponse, error)
+	// Ends a secret's use. Its value is masked for as long as the session lasts.
+	DeleteSecret(context.Context, *v1.DeleteSecretRequest) (*v1.DeleteSecretResponse, error)
 	// Sends the session as it is, then on each change until it is closed.
 	WatchSession(context.Context, *v1.WatchSessionRequest) (*connect.ServerStreamForClient[v1.WatchSessionResponse], error)
 	// Returns when all is freed and the record is sealed. It can be repeated.
@@ -103,6 +119,24 @@ func NewSessionServiceClient(httpClient connect.HTTPClient, baseURL string, opts
 			connect.WithSchema(sessionServiceMethods.ByName("ExtendSession")),
 			connect.WithClientOptions(opts...),
 		),
+		updatePolicy: connect.NewClient[v1.UpdatePolicyRequest, v1.UpdatePolicyResponse](
+			httpClient,
+			baseURL+SessionServiceUpdatePolicyProcedure,
+			connect.WithSchema(sessionServiceMethods.ByName("UpdatePolicy")),
+			connect.WithClientOptions(opts...),
+		),
+		setSecret: connect.NewClient[v1.SetSecretRequest, v1.SetSecretResponse](
+			httpClient,
+			baseURL+SessionServiceSetSecretProcedure,
+			connect.WithSchema(sessionServiceMethods.ByName("SetSecret")),
+			connect.WithClientOptions(opts...),
+		),
+		deleteSecret: connect.NewClient[v1.DeleteSecretRequest, v1.DeleteSecretResponse](
+			httpClient,
+			baseURL+SessionServiceDeleteSecretProcedure,
+			connect.WithSchema(sessionServiceMethods.ByName("DeleteSecret")),
+			connect.WithClientOptions(opts...),
+		),
 		watchSession: connect.NewClient[v1.WatchSessionRequest, v1.WatchSessionResponse](
 			httpClient,
 			baseURL+SessionServiceWatchSessionProcedure,
@@ -124,6 +158,9 @@ type sessionServiceClient struct {
 	getSession     *connect.Client[v1.GetSessionRequest, v1.GetSessionResponse]
 	listSessions   *connect.Client[v1.ListSessionsRequest, v1.ListSessionsResponse]
 	extendSession  *connect.Client[v1.ExtendSessionRequest, v1.ExtendSessionResponse]
+	updatePolicy   *connect.Client[v1.UpdatePolicyRequest, v1.UpdatePolicyResponse]
+	setSecret      *connect.Client[v1.SetSecretRequest, v1.SetSecretResponse]
+	deleteSecret   *connect.Client[v1.DeleteSecretRequest, v1.DeleteSecretResponse]
 	watchSession   *connect.Client[v1.WatchSessionRequest, v1.WatchSessionResponse]
 	destroySession *connect.Client[v1.DestroySessionRequest, v1.DestroySessionResponse]
 }
@@ -164,6 +201,33 @@ func (c *sessionServiceClient) ExtendSession(ctx context.Context, req *v1.Extend
 	return nil, err
 }
 
+// UpdatePolicy calls glassbox.v1.SessionService.UpdatePolicy.
+func (c *sessionServiceClient) UpdatePolicy(ctx context.Context, req *v1.UpdatePolicyRequest) (*v1.UpdatePolicyResponse, error) {
+	response, err := c.updatePolicy.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// SetSecret calls glassbox.v1.SessionService.SetSecret.
+func (c *sessionServiceClient) SetSecret(ctx context.Context, req *v1.SetSecretRequest) (*v1.SetSecretResponse, error) {
+	response, err := c.setSecret.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// DeleteSecret calls glassbox.v1.SessionService.DeleteSecret.
+func (c *sessionServiceClient) DeleteSecret(ctx context.Context, req *v1.DeleteSecretRequest) (*v1.DeleteSecretResponse, error) {
+	response, err := c.deleteSecret.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // WatchSession calls glassbox.v1.SessionService.WatchSession.
 func (c *sessionServiceClient) WatchSession(ctx context.Context, req *v1.WatchSessionRequest) (*connect.ServerStreamForClient[v1.WatchSessionResponse], error) {
 	return c.watchSession.CallServerStream(ctx, connect.NewRequest(req))
@@ -187,6 +251,13 @@ type SessionServiceHandler interface {
 	ListSessions(context.Context, *v1.ListSessionsRequest) (*v1.ListSessionsResponse, error)
 	// Moves the deadline.
 	ExtendSession(context.Context, *v1.ExtendSessionRequest) (*v1.ExtendSessionResponse, error)
+	// Replaces the session's own network and packages sections, within the
+	// tenant's policy. Connections that are no longer allowed are cut.
+	UpdatePolicy(context.Context, *v1.UpdatePolicyRequest) (*v1.UpdatePolicyResponse, error)
+	// Adds a secret, or gives one a new value, hosts and lifetime. Its placeholder stays.
+	SetSecret(context.Context, *v1.SetSecretRequest) (*v1.SetSecretResponse, error)
+	// Ends a secret's use. Its value is masked for as long as the session lasts.
+	DeleteSecret(context.Context, *v1.DeleteSecretRequest) (*v1.DeleteSecretResponse, error)
 	// Sends the session as it is, then on each change until it is closed.
 	WatchSession(context.Context, *v1.WatchSessionRequest, *connect.ServerStream[v1.WatchSessionResponse]) error
 	// Returns when all is freed and the record is sealed. It can be repeated.
@@ -224,6 +295,24 @@ func NewSessionServiceHandler(svc SessionServiceHandler, opts ...connect.Handler
 		connect.WithSchema(sessionServiceMethods.ByName("ExtendSession")),
 		connect.WithHandlerOptions(opts...),
 	)
+	sessionServiceUpdatePolicyHandler := connect.NewUnaryHandlerSimple(
+		SessionServiceUpdatePolicyProcedure,
+		svc.UpdatePolicy,
+		connect.WithSchema(sessionServiceMethods.ByName("UpdatePolicy")),
+		connect.WithHandlerOptions(opts...),
+	)
+	sessionServiceSetSecretHandler := connect.NewUnaryHandlerSimple(
+		SessionServiceSetSecretProcedure,
+		svc.SetSecret,
+		connect.WithSchema(sessionServiceMethods.ByName("SetSecret")),
+		connect.WithHandlerOptions(opts...),
+	)
+	sessionServiceDeleteSecretHandler := connect.NewUnaryHandlerSimple(
+		SessionServiceDeleteSecretProcedure,
+		svc.DeleteSecret,
+		connect.WithSchema(sessionServiceMethods.ByName("DeleteSecret")),
+		connect.WithHandlerOptions(opts...),
+	)
 	sessionServiceWatchSessionHandler := connect.NewServerStreamHandlerSimple(
 		SessionServiceWatchSessionProcedure,
 		svc.WatchSession,
@@ -246,6 +335,12 @@ func NewSessionServiceHandler(svc SessionServiceHandler, opts ...connect.Handler
 			sessionServiceListSessionsHandler.ServeHTTP(w, r)
 		case SessionServiceExtendSessionProcedure:
 			sessionServiceExtendSessionHandler.ServeHTTP(w, r)
+		case SessionServiceUpdatePolicyProcedure:
+			sessionServiceUpdatePolicyHandler.ServeHTTP(w, r)
+		case SessionServiceSetSecretProcedure:
+			sessionServiceSetSecretHandler.ServeHTTP(w, r)
+		case SessionServiceDeleteSecretProcedure:
+			sessionServiceDeleteSecretHandler.ServeHTTP(w, r)
 		case SessionServiceWatchSessionProcedure:
 			sessionServiceWatchSessionHandler.ServeHTTP(w, r)
 		case SessionServiceDestroySessionProcedure:
@@ -273,6 +368,18 @@ func (UnimplementedSessionServiceHandler) ListSessions(context.Context, *v1.List
 
 func (UnimplementedSessionServiceHandler) ExtendSession(context.Context, *v1.ExtendSessionRequest) (*v1.ExtendSessionResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("glassbox.v1.SessionService.ExtendSession is not implemented"))
+}
+
+func (UnimplementedSessionServiceHandler) UpdatePolicy(context.Context, *v1.UpdatePolicyRequest) (*v1.UpdatePolicyResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("glassbox.v1.SessionService.UpdatePolicy is not implemented"))
+}
+
+func (UnimplementedSessionServiceHandler) SetSecret(context.Context, *v1.SetSecretRequest) (*v1.SetSecretResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("glassbox.v1.SessionService.SetSecret is not implemented"))
+}
+
+func (UnimplementedSessionServiceHandler) DeleteSecret(context.Context, *v1.DeleteSecretRequest) (*v1.DeleteSecretResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("glassbox.v1.SessionService.DeleteSecret is not implemented"))
 }
 
 func (UnimplementedSessionServiceHandler) WatchSession(context.Context, *v1.WatchSessionRequest, *connect.ServerStream[v1.WatchSessionResponse]) error {
