@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
@@ -12,6 +13,8 @@ import (
 	"github.com/docker/go-units"
 	"github.com/spf13/cobra"
 
+	"github.com/glassbox/glassbox/internal/lockfile"
+	"github.com/glassbox/glassbox/internal/netpolicy"
 	"github.com/glassbox/glassbox/internal/settings"
 	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
 )
@@ -48,8 +51,20 @@ func (f *sessionFlags) read() (*glassboxv1.Limits, *glassboxv1.Policy, error) {
 	if f.policy == "" {
 		return limits, nil, nil
 	}
+	policy, err := readPolicy(f.policy)
+	return limits, policy, err
+}
+
+// readPolicy reads a policy file, with its lock files, and checks what needs no host.
+func readPolicy(path string) (*glassboxv1.Policy, error) {
 	policy := &glassboxv1.Policy{}
-	return limits, policy, settings.Read(f.policy, policy)
+	if err := settings.Read(path, policy); err != nil {
+		return nil, err
+	}
+	if err := lockfile.Expand(policy, filepath.Dir(path)); err != nil {
+		return nil, settings.Locate(path, err)
+	}
+	return policy, settings.Locate(path, netpolicy.Check(policy))
 }
 
 // commandFlags describe a command.

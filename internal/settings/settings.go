@@ -4,7 +4,6 @@ package settings
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -15,7 +14,6 @@ import (
 	"buf.build/go/protoyaml"
 	"go.yaml.in/yaml/v3"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/reflect/protoreflect"
 )
 
 const maxBytes = 1 << 20
@@ -37,7 +35,7 @@ func Read(path string, message proto.Message) error {
 	if err := checkDocuments(path, text); err != nil {
 		return err
 	}
-	if err := (protoyaml.UnmarshalOptions{Path: path, CustomUnmarshaler: anyCaseBooleans{}, Validator: schemaRules{}}).Unmarshal(text, message); err != nil {
+	if err := (protoyaml.UnmarshalOptions{Path: path, CustomUnmarshaler: asPeopleWrite{}, Validator: schemaRules{}}).Unmarshal(text, message); err != nil {
 		// The lines after the first repeat the file.
 		first, _, _ := strings.Cut(strings.TrimSpace(err.Error()), "\n")
 		if !strings.HasPrefix(first, path) {
@@ -62,7 +60,7 @@ func checkDocuments(path string, text []byte) error {
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
-			return fmt.Errorf("%s: %w; it must be plain YAML, indented with spaces", path, err)
+			return fmt.Errorf("%s: %w; it must be plain YAML, indented with spaces, with quotes around a value that begins with * or @", path, err)
 		}
 		if !first && document.Content[0].Tag != "!!null" {
 			return fmt.Errorf("%s:%d: a second document begins here; remove the --- line", path, document.Line)
@@ -90,18 +88,4 @@ func checkKeys(path string, node *yaml.Node) error {
 		}
 	}
 	return nil
-}
-
-// anyCaseBooleans lets True and FALSE through, as YAML does and protoyaml does not.
-type anyCaseBooleans struct{}
-
-func (anyCaseBooleans) Unmarshal(node *yaml.Node, message proto.Message) (handled bool, err error) {
-	fields := message.ProtoReflect().Descriptor().Fields()
-	for i := 0; node.Kind == yaml.MappingNode && i < len(node.Content); i += 2 {
-		name, value := node.Content[i].Value, node.Content[i+1]
-		if field := cmp.Or(fields.ByTextName(name), fields.ByJSONName(name)); field != nil && field.Kind() == protoreflect.BoolKind {
-			value.Value = strings.ToLower(value.Value)
-		}
-	}
-	return false, nil
 }
