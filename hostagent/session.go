@@ -44,6 +44,8 @@ type Session struct {
 	commands   atomic.Uint32
 	// ends carries the first reason to end.
 	ends chan *Ended
+	// connections counts those that are open to its ports.
+	connections atomic.Int32
 
 	// work counts callers' commands and transfers, whose results come before
 	// the last event. admitting keeps new ones from starting once it is closing.

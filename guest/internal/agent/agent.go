@@ -1,8 +1,8 @@
 //go:build linux
 
 // Package agent is the first process of the workload's namespaces. It starts
-// commands and moves files for the host, with no more power than the
-// workload's own root, and the sensor records it like any other process.
+// commands, moves files and dials ports for the host, with no more power than
+// the workload's own root, and the sensor records it like any other process.
 package agent
 
 import (
@@ -78,12 +78,13 @@ func (a *agent) serve(channel io.ReadWriteCloser) error {
 		go func() {
 			defer stream.Close()
 			// A broken stream is the host's to notice; there is no one else to tell.
-			_ = a.handle(guestwire.NewConn(stream, guestwire.MaxFromHost))
+			_ = a.handle(stream)
 		}()
 	}
 }
 
-func (a *agent) handle(conn *guestwire.Conn) error {
+func (a *agent) handle(stream io.ReadWriteCloser) error {
+	conn := guestwire.NewConn(stream, guestwire.MaxFromHost)
 	var request guestv1.WorkRequest
 	if err := conn.Receive(&request); err != nil {
 		return err
@@ -98,6 +99,8 @@ func (a *agent) handle(conn *guestwire.Conn) error {
 	case *guestv1.WorkRequest_File:
 		err := bounds(request.File.GetWithin()).serve(conn, request.File)
 		return conn.Send(&guestv1.FilePart{Part: &guestv1.FilePart_Status{Status: status(err)}})
+	case *guestv1.WorkRequest_Dial:
+		return dial(conn, stream, uint16(request.Dial))
 	default:
 		return conn.Send(status(syscall.ENOSYS))
 	}
