@@ -27,6 +27,9 @@ type Options struct {
 	All, Colour bool
 	// Live writes each event at once, for a record that is still growing.
 	Live bool
+	// Mixed is for events picked from many sessions. The text format then gives
+	// each one line, with its session and time, and has no header or summary.
+	Mixed bool
 }
 
 // view is one format being written.

@@ -56,8 +56,8 @@ func TestJSONSpellsAnEventForJq(t *testing.T) {
 	}))
 	want := `{"seq":7,"time":"1970-01-01T00:00:01.000000020Z","kind":"command.end","source":"api","outcome":"success",` +
 		`"session":"` + strings.Repeat("0", 32) + `","hash":"ab` + strings.Repeat("0", 62) + `","detail_state":"present",` +
-		`"detail":{"guest_time_unix_nano":4611686018427387905,"command_end":{"command":1,"reason":"exited","exit_code":0,` +
-		`"signal":0,"duration":1.5,"stdout":{"size":3,"sha256":"4142"},"message":"","limits_hit":[],"output_partial":false}}}` + "\n"
+		`"detail":{"guest_time_unix_nano":4611686018427387905,"masked":false,"command_end":{"command":1,"reason":"exited","exit_code":0,` +
+		`"signal":0,"duration":1.5,"stdout":{"size":3,"sha256":"4142"},"message":"","limits_hit":[],"output_partial":false,"denials":[]}}}` + "\n"
 	if got != want {
 		t.Errorf("got  %swant %s", got, want)
 	}

@@ -1,6 +1,7 @@
 package export
 
 import (
+	"bufio"
 	"io"
 
 	"github.com/glassbox/glassbox/export/internal/timeline"
@@ -13,6 +14,9 @@ type text struct {
 }
 
 func newText(w io.Writer, options Options) view {
+	if options.Mixed {
+		return rows{bufio.NewWriter(w), options}
+	}
 	chosen := timeline.Options{All: options.All, Colour: options.Colour}
 	if len(options.Kinds.names) > 0 {
 		chosen.Only = options.Kinds.Match
@@ -20,13 +24,15 @@ func newText(w io.Writer, options Options) view {
 	return text{timeline.New(w, chosen)}
 }
 
-func (t text) add(e record.Event) error {
+func (t text) add(e record.Event) error { return t.timeline.Add(decoded(e)) }
+
+func decoded(e record.Event) timeline.Event {
 	detail, state := decode(e)
-	return t.timeline.Add(timeline.Event{
+	return timeline.Event{
 		Session: e.Stream, Seq: e.Seq, Time: e.Time,
 		Kind: e.Kind, Source: e.Source, Outcome: e.Outcome,
 		Detail: detail, Absent: state,
-	})
+	}
 }
 
 func (t text) end(whole bool) error {
@@ -35,3 +41,19 @@ func (t text) end(whole bool) error {
 	}
 	return t.timeline.Flush()
 }
+
+// rows writes events that share no session, and so no timeline.
+type rows struct {
+	out     *bufio.Writer
+	options Options
+}
+
+func (r rows) add(e record.Event) error {
+	if !r.options.Kinds.Match(e.Kind) {
+		return nil
+	}
+	_, err := r.out.WriteString(timeline.Row(decoded(e), r.options.Colour) + "\n")
+	return err
+}
+
+func (r rows) end(bool) error { return r.out.Flush() }

@@ -103,11 +103,15 @@ func socketAction(s subject) line {
 	if socket.GetProtocol() != "unix" {
 		address = net.JoinHostPort(address, fmt.Sprint(socket.GetPort()))
 	}
-	return line{
+	l := line{
 		level: plain,
 		text:  fmt.Sprintf("%s %s %s", strings.TrimPrefix(s.Kind, "net."), text(socket.GetProtocol()), address),
 		note:  when(socket.GetVia() != "", "by %s", text(socket.GetVia())),
 	}
+	if s.Kind == event.NetConnect && toGateway(socket) {
+		l.level = noise
+	}
+	return l
 }
 
 func guard(s subject) line {

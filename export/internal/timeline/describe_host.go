@@ -44,7 +44,8 @@ func commandEnd(s subject) line {
 		when(end.GetStdin().GetSize() > 0, "stdin %s", size(end.GetStdin().GetSize())),
 		when(end.GetStdout().GetSize() > 0, "stdout %s", size(end.GetStdout().GetSize())),
 		when(end.GetStderr().GetSize() > 0, "stderr %s", size(end.GetStderr().GetSize())),
-		when(end.GetOutputPartial(), "output may be incomplete"))}
+		when(end.GetOutputPartial(), "output may be incomplete"),
+		when(len(end.GetDenials()) > 0, "was refused %s", s.denials(end.GetDenials())))}
 	how := ending(end.GetExitCode(), end.GetSignal())
 	if end.GetReason() != "exited" {
 		l.level = alert

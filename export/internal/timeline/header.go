@@ -36,6 +36,7 @@ func (t *Timeline) writeSetting(open *glassboxv1.SessionOpen) {
 		text(template.GetName()), text(template.GetKernelRelease()), digest(template.GetRootSha256())))
 	t.writeField(plain, "limits", limits(open.GetLimits()))
 	t.writeField(plain, "policy", policy(open.GetPolicy()), filePolicy(open.GetPolicy().GetFiles()))
+	t.writeField(plain, "network", networkPolicy(open.GetPolicy().GetNetwork()), packagePolicy(open.GetPolicy().GetPackages()), higherLevels(open.GetPolicy()))
 	t.writeField(plain, "labels", wrap(labels(open.GetLabels()))...)
 }
 
@@ -60,7 +61,8 @@ func policy(p *glassboxv1.Policy) string {
 	}
 	return join(reads,
 		when(p.GetMinIsolation() != "", "isolation at least %s", text(p.GetMinIsolation())),
-		"nested namespaces are "+nested)
+		"nested namespaces are "+nested,
+		when(len(p.GetMask()) > 0, "%s to mask", count(len(p.GetMask()), "pattern")))
 }
 
 func filePolicy(p *glassboxv1.FilePolicy) string {

@@ -46,6 +46,18 @@ var describers = map[string]func(subject) line{
 	event.NetConnect:    socketAction,
 	event.NetListen:     socketAction,
 	event.Guard:         guard,
+
+	event.DNSQuery:        dnsQuery,
+	event.NetOpen:         netOpen,
+	event.NetConnection:   connection,
+	event.HTTPRequest:     httpRequest,
+	event.PackageDownload: packageAction,
+	event.PackageInstall:  packageAction,
+	event.PortForward:     portForward,
+	event.PolicyChange:    policyChange,
+	event.SecretSet:       secretSet,
+	event.SecretUse:       secretUse,
+	event.SecretEnd:       secretEnd,
 }
 
 // Kinds lists, in order, the kinds that have words of their own.
@@ -71,13 +83,14 @@ func describe(s subject) line {
 	}
 	l := describer(s)
 	l.seq, l.time, l.source, l.actor = s.Seq, s.Time, s.Source, s.actor
-	l.by = s.askedBy()
+	l.by, l.masked = s.askedBy(), s.Detail.GetMasked()
 	switch {
 	case s.Outcome == event.Denied && s.Kind != event.Limit:
 		l.level, l.text = alert, "DENIED "+l.text
 	case s.Kind == event.Limit || s.Kind == event.Gap || s.Kind == event.Finding || s.Kind == event.VMPanic:
 		l.level = alert
-	case s.Outcome == event.Failure && s.Source == event.SourceGuestKernel && s.Kind != event.ProcessExit:
+	case s.Outcome == event.Failure && s.Source == event.SourceGuestKernel && s.Kind != event.ProcessExit,
+		s.Outcome == event.Failure && (s.Source == event.SourceGateway || s.Kind == event.PortForward):
 		l.level, l.text = max(l.level, plain), "failed: "+l.text
 	case s.Outcome == event.Attempt && s.all:
 		l.note = join(l.note, "attempt")

@@ -58,6 +58,8 @@ func words(code string) string {
 	return strings.ReplaceAll(text(code), "_", " ")
 }
 
+func word(s string) string { return escape.Word([]byte(s)) }
+
 func list(items []string) string {
 	return text(strings.Join(items, ", "))
 }
@@ -119,6 +121,14 @@ func (s subject) tail(output []byte) string {
 		return "…" + escape.Text(output[len(output)-longest:])
 	}
 	return escape.Text(output)
+}
+
+// cut shortens text that is escaped already, unless all is asked for.
+func (s subject) cut(text string) string {
+	if s.all {
+		return text
+	}
+	return shorten(text, longest)
 }
 
 // shorten cuts text that is escaped already.

@@ -24,8 +24,9 @@ const (
 // places. It groups them by process and by area of the file system, so that one
 // write to /etc keeps its own line amid thousands to /tmp.
 type run struct {
-	groups map[groupKey]*group
-	events int
+	groups    map[groupKey]*group
+	exchanges map[exchangeKey]*exchanges
+	events    int
 	// requested holds the top-level folders that callers have asked to change.
 	// It outlasts the run, since the guest's events come later than the host's.
 	requested map[string]bool
@@ -38,6 +39,7 @@ type groupKey struct {
 	from string
 	// transfer is "upload", "download" or empty, and by is who asked for it.
 	transfer, by string
+	masked       bool
 }
 
 type group struct {
@@ -58,9 +60,9 @@ type group struct {
 func (r *run) add(e Event, l line) bool {
 	key, path, ok := keyOf(e)
 	if !ok {
-		return false
+		return r.addExchange(e, l)
 	}
-	key.by = l.by
+	key.by, key.masked = l.by, l.masked
 	g := r.groups[key]
 	if g == nil {
 		if r.groups == nil {
@@ -175,7 +177,7 @@ func simple(action *glassboxv1.FileAction) bool {
 	return action != nil && action.GetDestination() == nil && len(action.GetSymlinkTarget()) == 0 && action.GetVia() == ""
 }
 
-func (r *run) full() bool { return len(r.groups) >= maxGroups }
+func (r *run) full() bool { return len(r.groups)+len(r.exchanges) >= maxGroups }
 
 // end returns the run's lines in order, and how many events they stand for.
 func (r *run) end() (lines []line, events int) {
@@ -184,6 +186,9 @@ func (r *run) end() (lines []line, events int) {
 		if key.process != event.AgentProcess || !r.requested[key.area] {
 			lines = append(lines, g.fold(key)...)
 		}
+	}
+	for key, g := range r.exchanges {
+		lines = append(lines, g.fold(key)...)
 	}
 	slices.SortFunc(lines, func(a, b line) int { return cmp.Compare(a.seq, b.seq) })
 	events = r.events

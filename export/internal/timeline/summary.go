@@ -14,7 +14,7 @@ import (
 
 // summary gathers what the timeline ends with.
 type summary struct {
-	events, folded int
+	events, folded, masked int
 	// attempts says that some file change has no known result.
 	attempts bool
 	sources  tally
@@ -26,10 +26,15 @@ type summary struct {
 	absent         tally
 	changes        changes
 	downloads      tally
+	network        network
 	// The host and the guest each cap the CPU, and their times may overlap.
 	hostThrottled, guestThrottled time.Duration
-	closed                        bool
+	networkThrottled, closed      bool
 	end                           *glassboxv1.SessionClose
+}
+
+func newSummary() summary {
+	return summary{network: network{contacts: map[string]*contact{}, open: map[uint64]*contact{}, installed: map[string]bool{}}}
 }
 
 func (s *summary) add(e Event, l line) {
@@ -38,12 +43,18 @@ func (s *summary) add(e Event, l line) {
 	if e.Detail == nil {
 		s.absent.add(text(e.Absent))
 	}
-	switch {
+	if l.masked {
+		s.masked++
+	}
+	switch refusal := s.network.add(e); {
+	case refusal:
 	case e.Kind == event.CommandEnd:
 		s.results.add(l.text)
-	case isThrottling(e) && e.Source == event.SourceGuestKernel:
+	case hits(e, event.LimitCPU) && e.Source == event.SourceGuestKernel:
 		s.guestThrottled += e.Detail.GetLimit().GetThrottled().AsDuration()
-	case isThrottling(e):
+	case hits(e, event.LimitBandwidth):
+		s.networkThrottled = true
+	case hits(e, event.LimitCPU):
 		s.hostThrottled += e.Detail.GetLimit().GetThrottled().AsDuration()
 	case e.Kind == event.FileDownload && e.Outcome == event.Success && e.Detail.GetTransfer().GetContent() != nil:
 		s.downloads.add(escape.Word(e.Detail.GetTransfer().GetPath()))
@@ -75,6 +86,11 @@ func (t *Timeline) writeSummary() {
 	t.writeField(plain, "result", s.results.items()...)
 	t.writeField(plain, "ran", wrap(s.programs.items())...)
 	t.writeField(alert, "attention", s.alerts.items()...)
+	t.writeField(alert, "refused", s.network.refused.items()...)
+	t.writeField(plain, "contacted", s.network.contacted()...)
+	t.writeField(plain, "packages", s.network.packages()...)
+	t.writeField(plain, "secrets", s.network.secrets.items()...)
+	t.writeField(plain, "masked", when(s.masked > 0, "text in %s", count(s.masked, "event")))
 	t.writeField(plain, "created", s.changes.list(created)...)
 	t.writeField(plain, "modified", s.changes.list(modified)...)
 	t.writeField(plain, "deleted", s.changes.list(deleted)...)
@@ -90,7 +106,8 @@ func (t *Timeline) writeSummary() {
 	t.writeField(plain, "used", usage(s.end.GetUsage()))
 	t.writeField(plain, "throttled", join(
 		when(s.guestThrottled > 0, "the workload for %s", duration(durationpb.New(s.guestThrottled))),
-		when(s.hostThrottled > 0, "the VM for %s", duration(durationpb.New(s.hostThrottled)))))
+		when(s.hostThrottled > 0, "the VM for %s", duration(durationpb.New(s.hostThrottled))),
+		when(s.networkThrottled, "the network")))
 
 	coverage := s.end.GetCoverage()
 	whole := coverage.GetDrained() && coverage.GetRecordsLost() == 0 && len(s.doubts.names) == 0

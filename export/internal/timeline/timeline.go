@@ -50,14 +50,14 @@ type Timeline struct {
 	tree    tree
 	run     run
 	summary summary
-	// throttled says that the latest command has had its line about the CPU limit.
-	throttled bool
+	// throttled holds the limits on speed about which the latest command has had its line.
+	throttled map[string]bool
 }
 
 // New returns a Timeline that writes to w.
 func New(w io.Writer, options Options) *Timeline {
 	options.All = options.All || options.Only != nil
-	return &Timeline{out: bufio.NewWriter(w), options: options}
+	return &Timeline{out: bufio.NewWriter(w), options: options, summary: newSummary(), throttled: map[string]bool{}}
 }
 
 // level is how much a line matters.
@@ -87,6 +87,13 @@ type line struct {
 	by string
 	// starts says that the line opens a branch of the process tree.
 	starts bool
+	masked bool
+}
+
+// remarks is what follows the text.
+func (l line) remarks() string {
+	remarks := join(l.note, when(l.masked, "masked"), l.by)
+	return when(remarks != "", "  (%s)", remarks)
 }
 
 // Add takes the next event. Its line may be held back until a later call.
@@ -121,13 +128,20 @@ func (t *Timeline) Add(e Event) error {
 
 // throttledAgain folds the reports that come every few seconds from a busy command.
 func (t *Timeline) throttledAgain(e Event) bool {
-	again := t.throttled && isThrottling(e)
-	t.throttled = isThrottling(e) || t.throttled && e.Kind != event.CommandStart
+	if e.Kind == event.CommandStart {
+		clear(t.throttled)
+	}
+	if !hits(e, event.LimitCPU) && !hits(e, event.LimitBandwidth) {
+		return false
+	}
+	limit := e.Detail.GetLimit().GetLimit()
+	again := t.throttled[limit]
+	t.throttled[limit] = true
 	return again
 }
 
-func isThrottling(e Event) bool {
-	return e.Kind == event.Limit && e.Detail.GetLimit().GetLimit() == event.LimitCPU
+func hits(e Event, limit string) bool {
+	return e.Kind == event.Limit && e.Detail.GetLimit().GetLimit() == limit
 }
 
 // Flush writes the lines that were held back.
@@ -170,10 +184,7 @@ func (t *Timeline) writeLine(l line) {
 	if l.starts {
 		l.note, who = join(who, l.note), ""
 	}
-	if l.note = join(l.note, l.by); l.note != "" {
-		l.note = "  (" + l.note + ")"
-	}
-	fmt.Fprintln(t.out, t.margin(l.level)+t.paint(noise, left+who)+t.paint(l.level, l.text)+t.paint(noise, l.note))
+	fmt.Fprintln(t.out, t.margin(l.level)+t.paint(noise, left+who)+t.paint(l.level, l.text)+t.paint(noise, l.remarks()))
 }
 
 // margin marks an alert in the first column, which no event's text can reach.

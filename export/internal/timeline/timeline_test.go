@@ -119,11 +119,11 @@ func TestSummaryIsTheNetEffect(t *testing.T) {
 
 func TestUnknownKindsAndAbsentDetailsAreShown(t *testing.T) {
 	s := newScript(t, Options{})
-	s.host("dns.query", &glassboxv1.Detail{GuestTimeUnixNano: 7})
+	s.host("later.kind", &glassboxv1.Detail{GuestTimeUnixNano: 7})
 	s.add(Event{Kind: event.ProcessExit, Outcome: event.Success, Absent: "withheld"})
 	s.add(Event{Kind: event.Gap, Outcome: event.Failure, Absent: "erased"})
 	s.wantRows(
-		`dns.query {"guest_time_unix_nano":7}  (success)`,
+		`later.kind {"guest_time_unix_nano":7,"masked":false}  (success)`,
 		"process.exit [detail WITHHELD]  (success)",
 		"!gap [detail ERASED]  (failure)")
 	wantText(t, s.out.String(), "! incomplete gap", "not summed up: withheld, erased", "no closing event")
@@ -211,13 +211,19 @@ func FuzzNoEventControlsTheTerminal(f *testing.F) {
 			return
 		}
 		for _, all := range []bool{false, true} {
-			s := newScript(t, Options{All: all})
+			s, rows := newScript(t, Options{All: all}), ""
 			for _, kind := range append(Kinds(), hostile) {
 				for _, outcome := range []string{event.Success, event.Failure, event.Denied, hostile} {
 					s.add(Event{Kind: kind, Source: hostile, Outcome: outcome, Detail: detail})
+					rows += Row(Event{Kind: kind, Source: event.SourceGateway, Outcome: outcome, Detail: detail}, false) + "\n"
 				}
 			}
-			for row := range strings.SplitSeq(s.end(), "\n") {
+			for _, kind := range Kinds() {
+				for range maxListed + 1 { // Enough to be folded.
+					s.add(Event{Kind: kind, Source: event.SourceGateway, Outcome: event.Success, Detail: detail})
+				}
+			}
+			for row := range strings.SplitSeq(rows+s.end(), "\n") {
 				if !utf8.ValidString(row) || strings.ContainsFunc(row, escape.Hidden) || strings.HasPrefix(row, "! forged") {
 					t.Fatalf("unsafe row %q", row)
 				}

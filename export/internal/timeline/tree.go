@@ -2,6 +2,7 @@ package timeline
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -12,6 +13,8 @@ import (
 const (
 	// maxProcesses bounds memory against a guest that reports no exits.
 	maxProcesses = 1 << 15
+	// maxExited is how many exited processes are remembered, at least.
+	maxExited = 1 << 12
 	// maxDepth is where indenting stops.
 	maxDepth = 12
 )
@@ -42,7 +45,10 @@ type process struct {
 
 // tree follows the live processes, and which branches are open on the page.
 type tree struct {
-	live     map[uint64]*process
+	live map[uint64]*process
+	// exited holds the latest exits and the lot before, since a connection's end
+	// is often recorded after its process's.
+	exited   [2]map[uint64]*process
 	programs uint64
 	open     [maxDepth + 1]uint64
 }
@@ -54,6 +60,10 @@ func (t *tree) follow(e Event) *process {
 		return nil
 	}
 	p, known := t.live[actor.GetId()]
+	if !known && (e.Source == event.SourceGateway || e.Kind == event.PackageInstall) {
+		// Its fork may be yet to come, and must then find it new.
+		return cmp.Or(t.exited[0][actor.GetId()], t.exited[1][actor.GetId()], &process{id: actor.GetId(), pid: actor.GetPid()})
+	}
 	if !known {
 		p = &process{id: actor.GetId(), pid: actor.GetPid()}
 		if parent := t.live[max(e.Detail.GetFork().GetParent(), e.Detail.GetExec().GetParent())]; parent != nil {
@@ -62,7 +72,7 @@ func (t *tree) follow(e Event) *process {
 	}
 	switch {
 	case e.Kind == event.ProcessExit:
-		delete(t.live, p.id)
+		t.exit(p)
 		return p
 	case e.Kind == event.ProcessExec && e.Outcome != event.Denied && e.Outcome != event.Failure:
 		p = t.exec(*p, e)
@@ -74,6 +84,14 @@ func (t *tree) follow(e Event) *process {
 		t.live[p.id] = p
 	}
 	return p
+}
+
+func (t *tree) exit(p *process) {
+	delete(t.live, p.id)
+	if t.exited[0] == nil || len(t.exited[0]) == maxExited {
+		t.exited = [2]map[uint64]*process{{}, t.exited[0]}
+	}
+	t.exited[0][p.id] = p
 }
 
 func (t *tree) exec(p process, e Event) *process {
