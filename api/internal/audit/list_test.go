@@ -2,6 +2,7 @@ package audit
 
 import (
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -9,8 +10,11 @@ import (
 	"testing"
 	"time"
 
+	"connectrpc.com/connect"
+
 	"github.com/glassbox/glassbox/api/internal/problem"
 	"github.com/glassbox/glassbox/internal/event"
+	"github.com/glassbox/glassbox/internal/eventfilter"
 	"github.com/glassbox/glassbox/ledger"
 	"github.com/glassbox/glassbox/ledger/record"
 	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
@@ -62,10 +66,31 @@ func TestFiltersPickWhatTheySay(t *testing.T) {
 		want(t, filter, numbers(must(f.list(id, filter, 0))), "[["+seqs+"]]")
 	}
 	for _, filter := range []string{
-		`kinds: "exce"`, `source: "guest"`, `outcome: "ok"`, `path: "work"`, `since {nanos: -1}`, `since {seconds: 2} until {seconds: 1}`,
+		`kinds: "exce"`, `source: "guest"`, `outcome: "ok"`, `path: "work"`, `package: "six@"`, `domain: "a.example/x"`,
+		`since {nanos: -1}`, `since {seconds: 2} until {seconds: 1}`,
 	} {
 		_, err := f.list(id, filter, 0)
 		want(t, filter, problem.Reason(err), problem.Invalid.Reason)
+	}
+}
+
+func TestSearchFindsWhatTheGatewaySaw(t *testing.T) {
+	f := newFixture(t)
+	const six = `package {manager: "pip" name: "six" version: "1.16.0" `
+	download := entry(event.PackageDownload, six+`url: "https://files.example/six.whl" content {sha256: "`+strings.Repeat(`\xcc`, 32)+`"}}`)
+	query := entry(event.DNSQuery, `dns {name: "files.example"}`)
+	download.Source, query.Source = event.SourceGateway, event.SourceGateway
+	f.session("acme", query, download, entry(event.PackageInstall, six+`result: "installed"}`))
+	f.session("rival", download)
+	for filter, seqs := range map[string]string{
+		`package: "Six"`:                             "1 2",
+		`package: "six@1.16.0" kinds: "install"`:     "2",
+		`package: "six@1.17.0"`:                      "",
+		`domain: "files.example"`:                    "0 1",
+		`source: "gateway"`:                          "0 1",
+		`sha256: "` + strings.Repeat("cc", 32) + `"`: "1",
+	} {
+		want(t, filter, numbers(must(f.search(filter, 0, ""))), "[["+seqs+"]]")
 	}
 }
 
@@ -102,7 +127,7 @@ func TestSearchDoesNotReadSessionsFarFromItsSpan(t *testing.T) {
 	f.budget = pageBytes
 	since := func(d time.Duration) string { return fmt.Sprintf("since {seconds: %d}", time.Now().Add(d).Unix()) }
 	want(t, "near", numbers(must(f.search(since(time.Hour), 0, ""))), "[[] [] []]")
-	want(t, "later", numbers(must(f.search(since(2*clockSlack), 0, ""))), "[[]]")
+	want(t, "later", numbers(must(f.search(since(2*eventfilter.ClockSlack), 0, ""))), "[[]]")
 	want(t, "earlier", numbers(must(f.search("until {seconds: 1}", 0, ""))), "[[]]")
 }
 
@@ -119,6 +144,8 @@ func TestDamageIsReportedAfterWhatPrecedesItAndCanBeSearchedPast(t *testing.T) {
 	pages, err = f.search("", 0, "")
 	want(t, "search", numbers(pages)+problem.Reason(err), "[[0 1]]internal")
 	advice := strings.Fields(err.Error())
+	failure, _ := errors.AsType[*connect.Error](err)
+	want(t, "the header", failure.Meta().Get(eventfilter.ResumeHeader), advice[len(advice)-1])
 	want(t, "past it", numbers(must(f.search("", 0, advice[len(advice)-1]))), "[[0]]")
 }
 

@@ -2,10 +2,14 @@ package audit
 
 import (
 	"context"
+	"errors"
 	"math"
+
+	"connectrpc.com/connect"
 
 	"github.com/glassbox/glassbox/api/internal/problem"
 	"github.com/glassbox/glassbox/api/internal/trail"
+	"github.com/glassbox/glassbox/internal/eventfilter"
 	"github.com/glassbox/glassbox/ledger"
 	"github.com/glassbox/glassbox/ledger/record"
 	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
@@ -46,8 +50,7 @@ func (s *Service) searchRun(ctx context.Context, q *query, p *page, at cursor) (
 			return here, true, nil
 		case lost(err):
 			// Skipping it unsaid would pass for a session in which nothing matched.
-			return at, false, problem.Internal.Errorf("the record of %s is damaged; to search on past it, use the page token %s",
-				listing.Session, q.token(after))
+			return at, false, damaged(listing.Session, q.token(after))
 		case err != nil:
 			return at, false, explain(err, listing.Session)
 		case p.budget <= 0:
@@ -58,6 +61,15 @@ func (s *Service) searchRun(ctx context.Context, q *query, p *page, at cursor) (
 	return cursor{before: rest}, p.budget <= 0, nil
 }
 
+// damaged gives the token that leads past a record both to a person and to a program.
+func damaged(id record.StreamID, token string) error {
+	err := problem.Internal.Errorf("the record of %s is damaged; to search on past it, use the page token %s", id, token)
+	if failure, ok := errors.AsType[*connect.Error](err); ok {
+		failure.Meta().Set(eventfilter.ResumeHeader, token)
+	}
+	return err
+}
+
 func (s *Service) searchSession(ctx context.Context, p *page, id record.StreamID, from uint64) (next uint64, full bool, err error) {
 	p.budget -= sessionCost
 	info, err := s.records.Info(id)
@@ -66,7 +78,7 @@ func (s *Service) searchSession(ctx context.Context, p *page, id record.StreamID
 		return from, false, err
 	case info.Tenant != tenant(ctx):
 		return from, false, ledger.ErrDamaged
-	case p.filter.rulesOut(info):
+	case info.Closed && p.filter.RulesOut(info.Opened, info.LastSealed):
 		return from, false, nil
 	}
 	return s.scan(ctx, p, id, cursor{math.MaxUint64, from})
