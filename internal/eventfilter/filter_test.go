@@ -48,15 +48,16 @@ func TestAPackageIsFoundAsPeopleSpellIt(t *testing.T) {
 		10: `dns {name: "zope-interface"}`,
 	}
 	for spelling, want := range map[string]string{
-		" Zope_Interface ":                  "0 1",
+		"Zope_Interface\r\n":                "0 1",
 		"zope.interface":                    "0 1 3",
 		"zope.interface@7.0.0":              "0 3",
-		"zope.interface==7":                 "0",
+		"zope.interface==7":                 "0 3",
 		"zope-interface@7.0.1":              "",
 		"zope":                              "",
 		"@scope/name":                       "2",
 		"@Scope/name@v1.0.0":                "2",
-		"@scope/name@1.0":                   "",
+		"@scope/name@1.0":                   "2",
+		"@scope/name@1.1":                   "",
 		"name":                              "",
 		"git.example/team/mod@2.1.0":        "4",
 		"git.example/Team/mod@v2.1.0":       "4",
@@ -88,7 +89,7 @@ func TestADomainCoversTheNamesBelowItAndNoLookalike(t *testing.T) {
 		8: `http {url: "http://[2001:db8::1]:80/"}`,
 	}
 	for domain, want := range map[string]string{
-		"evil.example": "0 2 3 4 6", " *.EVIL.example. ": "0 2 3 4 6", "data.evil.example": "0", "evil": "",
+		"evil.example": "0 2 3 4 6", "*.EVIL.example.\r\n": "0 2 3 4 6", "data.evil.example": "0", "evil": "",
 		"203.0.113.9": "2", "113.9": "", "2001:DB8:0::1": "3 8",
 	} {
 		if got := picks(t, &glassboxv1.EventFilter{Domain: domain}, details); got != want {

@@ -2,9 +2,9 @@ package eventfilter
 
 import (
 	"fmt"
-	"regexp"
 	"strings"
 
+	"github.com/glassbox/glassbox/internal/registry"
 	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
 )
 
@@ -22,7 +22,7 @@ type wantedPackage struct {
 func parsePackage(given string) (wantedPackage, error) {
 	whole := strings.ToLower(strings.TrimSpace(given))
 	if _, rest, isURL := strings.Cut(whole, "://"); isURL {
-		whole = rest
+		whole = strings.TrimSuffix(rest, "/")
 	}
 	w := wantedPackage{whole: whole, name: whole}
 	name, version, versioned := strings.Cut(whole, "==")
@@ -46,46 +46,16 @@ func (w wantedPackage) match(p *glassboxv1.PackageAction) bool {
 		return w.whole == ""
 	}
 	manager := p.GetManager()
-	name, version := normalName(manager, p.GetName()), normalVersion(manager, p.GetVersion())
-	switch {
-	case name == normalName(manager, w.whole):
-		return true
-	case w.version == "" || name != normalName(manager, w.name):
-		return false
-	case manager == "git" && len(w.version) >= shortestCommit:
-		return strings.HasPrefix(version, normalVersion(manager, w.version))
-	}
-	return version == normalVersion(manager, w.version)
+	name := registry.Normalize(manager, p.GetName())
+	return name == registry.Normalize(manager, w.whole) ||
+		name == registry.Normalize(manager, w.name) && sameVersion(manager, w.version, p.GetVersion())
 }
 
-var (
-	pipSeparators = regexp.MustCompile(`[-_.]+`)
-	pipZeros      = regexp.MustCompile(`^([0-9]+(?:\.[0-9]+)*?)(?:\.0+)+($|[^.0-9]|\.[a-z])`)
-	debianEpoch   = regexp.MustCompile(`^[0-9]+:`)
-)
-
-func normalName(manager, name string) string {
-	name = strings.ToLower(name)
-	switch manager {
-	case "pip":
-		return pipSeparators.ReplaceAllString(name, "-")
-	case "cargo":
-		return strings.ReplaceAll(name, "_", "-")
-	case "git":
-		return strings.TrimSuffix(strings.TrimSuffix(name, "/"), ".git")
+func sameVersion(manager, wanted, recorded string) bool {
+	wanted, recorded = strings.TrimPrefix(wanted, "v"), strings.TrimPrefix(strings.ToLower(recorded), "v")
+	if !registry.HasVersions(manager) {
+		return wanted == recorded || len(wanted) >= shortestCommit && strings.HasPrefix(recorded, wanted)
 	}
-	return name
-}
-
-func normalVersion(manager, version string) string {
-	version = strings.TrimPrefix(strings.ToLower(version), "v")
-	switch manager {
-	case "pip": // 2.0 is 2.0.0.
-		return pipZeros.ReplaceAllString(version, "$1$2")
-	case "apt":
-		return debianEpoch.ReplaceAllString(version, "")
-	case "go":
-		return strings.TrimSuffix(version, "+incompatible")
-	}
-	return version
+	order, err := registry.Compare(manager, wanted, recorded)
+	return err == nil && order == 0
 }
