@@ -1,0 +1,5 @@
+//go:build !linux
+
+package main
+
+func (*search) local(eventReader) (string, error) { return "", errNoRecords }
