@@ -114,6 +114,11 @@ need_go() {
 	link_go || die "golang-1.$minor-go is installed but does not run: $remedy"
 }
 
+# Any node will do, and Debian's npm conflicts with some that come with their own.
+need_npm() {
+	command -v npm >/dev/null || need_packages nodejs npm
+}
+
 need_python_tools() {
 	local wanted=scripts/python-tools.txt installed=bin/venv/installed.txt
 	if cmp -s $wanted $installed; then return; fi
@@ -134,6 +139,7 @@ run)
 test)
 	need_packages "${run_packages[@]}" "${test_packages[@]}"
 	need_go
+	need_npm
 	need_python_tools
 	;;
 *)
