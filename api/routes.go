@@ -13,6 +13,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/glassbox/glassbox/api/internal/audit"
+	"github.com/glassbox/glassbox/api/internal/sessions"
 	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
 	"github.com/glassbox/glassbox/proto/glassbox/v1/glassboxv1connect"
 )
@@ -42,6 +43,8 @@ func (s *server) routes() http.Handler {
 	guard(admin)(glassboxv1connect.NewKeyServiceHandler(s.keys.service, options))
 	plain(run, "GET /v1/executions/{id}/output", s.sessions.ServeOutput)
 	plain(run, "GET /v1/executions/{id}/terminal", s.sessions.ServeTerminal)
+	plain(run, "/v1/sessions/{id}/ports/{port}/http/{path...}", s.sessions.ServePort)
+	plain(run, "GET /v1/sessions/{id}/ports/{port}/tunnel", s.sessions.ServeTunnel)
 	plain(auditor, "GET /v1/sessions/{id}/bundle", evidence.ServeBundle)
 
 	// These tell nothing of any tenant, and need no key.
@@ -62,7 +65,7 @@ func (s *server) routes() http.Handler {
 		}
 		_, _ = io.WriteString(w, "ok\n")
 	})
-	return mux
+	return sessions.AroundPorts(mux)
 }
 
 // readiness is /healthz for gRPC.
