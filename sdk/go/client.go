@@ -63,6 +63,10 @@ type Client struct {
 	Keys       glassboxv1connect.KeyServiceClient
 
 	attempts int
+	// For the routes that are not Connect's.
+	server *url.URL
+	key    string
+	web    *http.Client
 }
 
 // New makes a client. It does not contact the server.
@@ -100,6 +104,9 @@ func New(config Config) (*Client, error) {
 		Audit:      glassboxv1connect.NewAuditServiceClient(web, address, options),
 		Keys:       glassboxv1connect.NewKeyServiceClient(web, address, options),
 		attempts:   attempts,
+		server:     parsed,
+		key:        key,
+		web:        web,
 	}, nil
 }
 
