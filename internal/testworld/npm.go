@@ -40,6 +40,9 @@ func (w *World) buildTarball(p *Package) error {
 }
 
 func (w *World) routeNpm() {
+	w.Handle("POST "+NpmHost+"/-/npm/v1/security/advisories/bulk", func(out http.ResponseWriter, _ *http.Request) {
+		writeJSON(out, "application/json", struct{}{})
+	})
 	w.Handle("GET "+NpmHost+"/{name...}", func(out http.ResponseWriter, r *http.Request) {
 		name := r.PathValue("name")
 		if strings.Contains(name, "/-/") {

@@ -27,6 +27,8 @@ type Package struct {
 	Requires []string
 	// Padding is about how many bytes to add to the file.
 	Padding int64
+	// Source is more code for a pip package's module.
+	Source string
 
 	// URL and Content are set by Publish.
 	URL     string

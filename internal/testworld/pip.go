@@ -21,7 +21,7 @@ func (w *World) buildWheel(p *Package) (err error) {
 		source += "import " + strings.ReplaceAll(name, "-", "_") + "\n"
 	}
 	members := padded([]member{
-		{module + "/__init__.py", source + fmt.Sprintf("ID = %q\n", p.id())},
+		{module + "/__init__.py", source + fmt.Sprintf("ID = %q\n", p.id()) + p.Source},
 		{info + "METADATA", metadata},
 		{info + "WHEEL", "Wheel-Version: 1.0\nGenerator: testworld\nRoot-Is-Purelib: true\nTag: py3-none-any\n"},
 	}, p, module+"/padding")
