@@ -63,6 +63,7 @@ GLASSBOX_URL and GLASSBOX_API_KEY.`,
 	root.AddCommand(newSessionCommand(), newExecCommand(), newCpCommand())
 	root.AddCommand(newForwardCommand())
 	root.AddCommand(newSearchCommand())
+	root.AddCommand(newPolicyCommand())
 	root.AddCommand(hostCommands()...)
 	return root
 }

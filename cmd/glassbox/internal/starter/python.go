@@ -44,7 +44,7 @@ func askPython(ctx context.Context) (answer, error) {
 		uvDefault, uvErr = uvBuiltIn(ctx)
 	}
 	// The first becomes the guest's default, so one that was chosen goes before the built-in one.
-	indexes := append(pip.Indexes, uvDefault)
+	indexes := slices.Concat(pip.Indexes, []string{uvDefault})
 	if pip.isPublic(indexes[0]) {
 		indexes = slices.Insert(indexes, 0, uvDefault)
 	}

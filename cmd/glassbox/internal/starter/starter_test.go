@@ -147,3 +147,8 @@ func TestAToolThatHangsCostsOnlyItsOwnEntry(t *testing.T) {
 	newHome(t, map[string]string{"bin/npm": "exec /bin/sleep 600"})
 	wantStarter(t, Host{Mirror: "http://debian.example", Timeout: 50 * time.Millisecond}, "npm did not answer in time", "url: http://debian.example}")
 }
+
+func TestARegistryThatNPMWithholdsIsExplained(t *testing.T) {
+	newHome(t, map[string]string{"bin/npm": "echo 'npm error The registry option is protected' >&2; exit 1"})
+	wantStarter(t, Host{}, "npm does not show a registry URL that holds credentials")
+}

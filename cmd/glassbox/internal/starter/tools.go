@@ -58,6 +58,9 @@ func ask(ctx context.Context, tool string, arguments ...string) (string, error) 
 
 func askNPM(ctx context.Context) (answer, error) {
 	registry, err := ask(ctx, "npm", "config", "get", "registry")
+	if failed := (*exec.ExitError)(nil); errors.As(err, &failed) && strings.Contains(string(failed.Stderr), "protected") {
+		return answer{}, errors.New("npm does not show a registry URL that holds credentials; add it here without them, and use --secret")
+	}
 	return answer{sources: sourcesAt(registry)}, err
 }
 
