@@ -76,6 +76,7 @@ func begin(session *guestv1.Begin) error {
 	return errors.Join(
 		unix.ClockSettime(unix.CLOCK_REALTIME, &now),
 		reseed(session.GetEntropy()),
+		trust(session.GetAuthorities()),
 		limitDisk(session.GetDiskBytes()),
 		apply(
 			setting{workCgroup + "/memory.max", session.GetMemoryBytes()},

@@ -30,7 +30,7 @@ func Run(ctx context.Context) error {
 	if os.Args[0] == agent.Name {
 		return agent.Run(rootDir)
 	}
-	for _, step := range []func() error{mountKernelViews, loadModules, mountRoot, mountDevices, raiseLoopback, makeCgroups} {
+	for _, step := range []func() error{mountKernelViews, loadModules, mountRoot, mountDevices, mountTrust, raiseNetwork, makeCgroups} {
 		if err := step(); err != nil {
 			return err
 		}

@@ -46,23 +46,6 @@ func loadModules() error {
 	return nil
 }
 
-func raiseLoopback() error {
-	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return err
-	}
-	request, err := unix.NewIfreq("lo")
-	if err != nil {
-		return err
-	}
-	request.SetUint16(unix.IFF_UP)
-	return errors.Join(unix.IoctlIfreq(fd, unix.SIOCSIFFLAGS, request), unix.Close(fd), apply(
-		// The workload has no capability over the network, yet expects root's ease.
-		setting{"/proc/sys/net/ipv4/ip_unprivileged_port_start", 0},
-		setting{"/proc/sys/net/ipv4/ping_group_range", fmt.Sprint(guestwire.IDBase, guestwire.IDBase+guestwire.IDCount-1)},
-	))
-}
-
 // closeKernel shuts the ways of changing the running kernel, or of working
 // behind the sensor's back. All but io_uring's switch are one-way.
 func closeKernel() error {

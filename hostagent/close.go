@@ -27,9 +27,10 @@ func (s *Session) own(ctx context.Context) {
 		}
 	}
 	s.summary = &glassboxv1.SessionClose{Reason: cause.Reason, Message: text(cause.Message), Cleanup: cleanup(s.stopVM())}
-	s.cause = cause
+	s.cause = &Ended{cause.Reason, s.secrets.Mask().String(cause.Message)}
 	s.stop()
 	s.work.Wait()
+	s.secrets.Close()
 	s.account()
 	err := s.record.append(event.SourceAPI, closing(s.summary))
 	s.receipt, s.err = s.record.Close(ctx)
@@ -98,7 +99,7 @@ func (s *Session) account() {
 	}
 	if s.sensor != nil {
 		coverage = s.sensor.Coverage()
-		sources = append(sources, event.SourceGuestKernel)
+		sources = append(sources, event.SourceGuestKernel, event.SourceGateway)
 	}
 	coverage.Sensors, s.summary.Coverage = sources, coverage
 

@@ -4,7 +4,9 @@ package hostagent
 
 import (
 	"context"
+	"errors"
 	"io"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -15,6 +17,7 @@ import (
 
 	"github.com/glassbox/glassbox/hostagent/internal/guestclient"
 	"github.com/glassbox/glassbox/internal/event"
+	"github.com/glassbox/glassbox/internal/mask"
 	guestv1 "github.com/glassbox/glassbox/proto/glassbox/guest/v1"
 	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
 )
@@ -24,8 +27,10 @@ type Command struct {
 	Argv []string
 	// Directory defaults to the user's home, and User to root.
 	Directory, User string
-	// Environment is NAME=VALUE, on top of PATH, HOME, USER, LOGNAME and LANG.
+	// Environment is NAME=VALUE, on top of the defaults and the secrets' placeholders.
 	Environment []string
+	// Inject names the secrets whose real values it gets.
+	Inject []*glassboxv1.Injection
 	// Timeout defaults to the session's execution time.
 	Timeout time.Duration
 	// Terminal puts it on a pseudo-terminal, whose output goes to Stdout.
@@ -64,6 +69,11 @@ func (s *Session) Execute(command Command) (*Execution, error) {
 	if err := s.admit(); err != nil {
 		return nil, err
 	}
+	request, err := s.request(command)
+	if err != nil {
+		s.work.Done()
+		return nil, err
+	}
 	if command.Timeout == 0 {
 		command.Timeout = s.opening.GetLimits().GetExecutionTime().AsDuration()
 	}
@@ -72,14 +82,15 @@ func (s *Session) Execute(command Command) (*Execution, error) {
 		terminal: command.Terminal != nil, inputClosed: command.NoInput,
 		launched: make(chan struct{}), done: make(chan struct{}),
 	}
-	if err := s.record.commit(command.observation(e.number)); err != nil {
+	request.Command = e.number
+	if err := s.record.commit(append([]event.Observation{command.observation(e.number)}, command.injections(e.number)...)...); err != nil {
 		s.work.Done()
 		return nil, ledgerFailure(err)
 	}
 	go func() {
 		defer s.work.Done()
 		defer close(e.done)
-		e.result = e.run(command)
+		e.result = e.run(command, request)
 		seen := event.Observation{Kind: event.CommandEnd, Outcome: outcome(e.result.GetReason() == ReasonExited && e.result.GetExitCode() == 0)}
 		seen.Detail = &glassboxv1.Detail{Body: &glassboxv1.Detail_CommandEnd{CommandEnd: e.result}}
 		if err := s.record.commit(seen); err != nil {
@@ -111,14 +122,24 @@ func asBytes(texts []string) [][]byte {
 	return list
 }
 
-func (e *Execution) run(command Command) *glassboxv1.CommandEnd {
+// request is all that the guest is told, but the command's number.
+func (s *Session) request(command Command) (*guestv1.Exec, error) {
+	environment := slices.Concat(registryVariables(s.gateway.Policy()), s.secrets.Placeholders(), command.Environment)
+	request := &guestv1.Exec{
+		Argv: asBytes(command.Argv), Environment: asBytes(environment),
+		Directory: []byte(command.Directory), User: text(command.User), Terminal: windowSize(command.Terminal), NoInput: command.NoInput,
+	}
+	return request, s.inject(command.Inject, request)
+}
+
+func (e *Execution) run(command Command, request *guestv1.Exec) *glassboxv1.CommandEnd {
 	s := e.session
 	ctx, cancel := context.WithCancel(s.stopped)
 	defer cancel()
-	limitsHit := s.sink.follow(e.number)
+	limitsHit, denials := s.sink.follow(e.number), s.gateway.Follow(e.number)
 	began := time.Now()
 	ended := make(chan ending, 1)
-	go func() { ended <- e.converse(ctx, command) }()
+	go func() { ended <- e.converse(ctx, command, request) }()
 
 	result := e.await(ended, command.Timeout)
 	result.Duration = durationpb.New(time.Since(began))
@@ -128,7 +149,8 @@ func (e *Execution) run(command Command) *glassboxv1.CommandEnd {
 	if err := s.sensor.Flush(flushing); err != nil && !result.GetOutputPartial() {
 		result = cutShort(s.lose(err))
 	}
-	result.Command, result.LimitsHit = e.number, limitsHit()
+	result.Command, result.Denials = e.number, denials()
+	result.LimitsHit = limitsHit()
 	if result.GetReason() == ReasonTimedOut {
 		result.LimitsHit = append(result.LimitsHit, event.LimitExecutionTime)
 	}
@@ -143,22 +165,24 @@ type ending struct {
 	err    error
 }
 
-func (e *Execution) converse(ctx context.Context, command Command) ending {
-	process, err := e.session.guest.Exec(ctx, &guestv1.Exec{
-		Command: e.number, Argv: asBytes(command.Argv), Environment: asBytes(command.Environment),
-		Directory: []byte(command.Directory), User: text(command.User), Terminal: windowSize(command.Terminal), NoInput: command.NoInput,
-	})
+func (e *Execution) converse(ctx context.Context, command Command, request *guestv1.Exec) ending {
+	process, err := e.session.guest.Exec(ctx, request)
 	e.process = process
 	close(e.launched)
 	if err != nil {
 		return ending{err: err}
 	}
-	through := func(counted *tally, to io.Writer, fd uint32) io.Writer {
-		return io.MultiWriter(counted, &outlet{to, func() {
+	through := func(counted *tally, to io.Writer, fd uint32) *mask.Writer {
+		return &mask.Writer{Set: e.session.secrets.Mask, Eager: e.terminal, To: io.MultiWriter(counted, &outlet{to, func() {
 			_ = e.steer(ctx, &guestv1.Steer{Action: &guestv1.Steer_CloseOutput{CloseOutput: fd}}) // it may have exited
-		}})
+		}})}
 	}
-	status, err := process.Follow(through(e.stdout, command.Stdout, 1), through(e.stderr, command.Stderr, 2))
+	stdout, stderr := through(e.stdout, command.Stdout, 1), through(e.stderr, command.Stderr, 2)
+	status, err := process.Follow(stdout, stderr)
+	// After a break, what is held back may be the start of a secret.
+	if err == nil {
+		err = errors.Join(stdout.Flush(), stderr.Flush())
+	}
 	return ending{status, err}
 }
 

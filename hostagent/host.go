@@ -16,6 +16,7 @@ import (
 	"sync"
 
 	"github.com/glassbox/glassbox/hostagent/internal/machine"
+	"github.com/glassbox/glassbox/hostagent/internal/packages"
 	"github.com/glassbox/glassbox/hostagent/internal/qemu"
 	"github.com/glassbox/glassbox/hostagent/internal/template"
 	"github.com/glassbox/glassbox/internal/event"
@@ -50,6 +51,7 @@ type Host struct {
 
 	mu        sync.Mutex
 	snapshots map[template.Size]*template.Snapshot
+	caches    map[cacheName]*packages.Cache
 }
 
 // NewHost checks that sessions can run here. It builds nothing yet.
@@ -61,7 +63,10 @@ func NewHost(config Config) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Host{config: config, driver: driver, templates: config.store(), snapshots: map[template.Size]*template.Snapshot{}}, nil
+	return &Host{
+		config: config, driver: driver, templates: config.store(),
+		snapshots: map[template.Size]*template.Snapshot{}, caches: map[cacheName]*packages.Cache{},
+	}, nil
 }
 
 var errNoGuest = errors.New("this binary was built without its guest; build it with `make build`")
@@ -151,7 +156,7 @@ func (h *Host) scratchDir() (string, error) {
 // with it; it removes their cgroups, and closes each record after its gap.
 func Recover(ctx context.Context, records *ledger.Ledger) error {
 	return records.Recover(ctx, func(stream *ledger.Stream) error {
-		return recorder{stream}.append(event.SourceAPI, closing(&glassboxv1.SessionClose{
+		return recorder{Stream: stream}.append(event.SourceAPI, closing(&glassboxv1.SessionClose{
 			Reason:  ReasonHostRestart,
 			Message: "the process that ran the session ended without closing it",
 			Cleanup: cleanup(jail.Remove(stream.ID().String())),

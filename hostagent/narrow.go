@@ -4,6 +4,7 @@ package hostagent
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"path"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/glassbox/glassbox/internal/guestwire"
+	"github.com/glassbox/glassbox/internal/netpolicy"
 	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
 )
 
@@ -32,6 +34,15 @@ func NarrowPolicy(upper, lower *glassboxv1.Policy) (*glassboxv1.Policy, error) {
 	}
 	if reads := upper.GetReads(); reads != nil {
 		proto.Merge(both, &glassboxv1.Policy{Reads: reads})
+	}
+	if upper.GetGateway() != nil && lower.GetGateway() != nil {
+		return nil, fmt.Errorf("%w: gateway is set at a higher level", ErrPolicy)
+	}
+	both.Mask, both.Gateway = slices.Concat(upper.GetMask(), lower.GetMask()), cmp.Or(upper.GetGateway(), both.GetGateway())
+	if err := netpolicy.Narrow(upper, both); errors.Is(err, netpolicy.ErrWidens) {
+		return nil, fmt.Errorf("%w: %w", ErrPolicy, err)
+	} else if err != nil {
+		return nil, err
 	}
 	if upper.GetFiles() == nil {
 		return both, nil

@@ -11,7 +11,9 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/glassbox/glassbox/collectors/guestkernel"
+	"github.com/glassbox/glassbox/hostagent/internal/gateway"
 	"github.com/glassbox/glassbox/hostagent/internal/machine"
+	"github.com/glassbox/glassbox/internal/netpolicy"
 	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
 )
 
@@ -35,6 +37,12 @@ func CheckPolicy(policy *glassboxv1.Policy) error {
 			}
 		}
 	}
+	if err := netpolicy.Check(policy); err != nil {
+		return err
+	}
+	if _, err := gateway.NewWorld(policy.GetGateway()); err != nil {
+		return err
+	}
 	return guestkernel.CheckPolicy(policy)
 }
 
@@ -50,9 +58,14 @@ func (h *Host) Admit(policy *glassboxv1.Policy) error {
 	return nil
 }
 
-// spelledOut adds what is built in, so that the record needs no manual.
+// spelledOut adds what is built in, so that the record needs no manual, and
+// leaves out the proxy's credentials.
 func spelledOut(policy *glassboxv1.Policy) *glassboxv1.Policy {
 	whole := &glassboxv1.Policy{Reads: &glassboxv1.ReadPolicy{Sensitive: guestkernel.DefaultSensitivePaths()}}
 	proto.Merge(whole, policy)
+	if around, _ := netpolicy.ReadSurroundings(policy.GetGateway()); around.Proxy != nil {
+		around.Proxy.User = nil
+		whole.Gateway.Proxy = around.Proxy.String()
+	}
 	return whole
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/glassbox/glassbox/collectors/guestkernel"
 	"github.com/glassbox/glassbox/collectors/hypervisor"
 	"github.com/glassbox/glassbox/hostagent/internal/guestclient"
+	"github.com/glassbox/glassbox/hostagent/internal/link"
 )
 
 // Why a command ended. A command that its session's end cut short has the
@@ -71,7 +72,7 @@ func failed(reason string) bool {
 // guestFailure names what went wrong on a channel to the guest.
 func guestFailure(err error) *Ended {
 	switch {
-	case errors.Is(err, guestkernel.ErrGarbage), errors.Is(err, guestclient.ErrGarbage):
+	case errors.Is(err, guestkernel.ErrGarbage), errors.Is(err, guestclient.ErrGarbage), errors.Is(err, link.ErrGarbage):
 		return &Ended{ReasonGuestGarbage, err.Error()}
 	case errors.Is(err, guestkernel.ErrLost):
 		return &Ended{ReasonRecordsLost, err.Error()}

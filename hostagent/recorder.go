@@ -10,18 +10,27 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/glassbox/glassbox/hostagent/internal/packages"
+	"github.com/glassbox/glassbox/hostagent/internal/vault"
 	"github.com/glassbox/glassbox/internal/caller"
 	"github.com/glassbox/glassbox/internal/event"
 	"github.com/glassbox/glassbox/ledger"
 	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
 )
 
-// recorder stamps observations with their source and appends them.
-type recorder struct{ *ledger.Stream }
+// recorder masks observations in place, stamps them with their source and appends them.
+type recorder struct {
+	*ledger.Stream
+	// secrets is nil where none can be known.
+	secrets *vault.Vault
+}
 
 func (r recorder) append(source string, observations ...event.Observation) error {
 	entries := make([]ledger.Entry, len(observations))
 	for i, seen := range observations {
+		if r.secrets != nil {
+			r.secrets.Mask().Detail(seen.Detail)
+		}
 		detail, err := proto.Marshal(seen.Detail)
 		if err != nil {
 			return err
@@ -89,25 +98,36 @@ func cleanup(err error) *glassboxv1.Cleanup {
 	return &glassboxv1.Cleanup{Errors: strings.Split(text(err.Error()), "\n")}
 }
 
-// sensorSink takes the guest kernel's records, and notes which limits each
-// running command has hit.
+// sensorSink takes what the guest's kernel and the gateway saw, and notes which
+// limits each running command has hit.
 type sensorSink struct {
 	recorder
+	installs *packages.Installs
 
 	mu   sync.Mutex
 	hits map[uint32][]string
 }
 
 func (s *sensorSink) Record(observations []event.Observation) error {
-	for _, seen := range observations {
-		if hit := seen.Detail.GetLimit(); hit != nil {
-			s.note(seen.Detail.GetProcess().GetCommand(), hit.GetLimit())
+	for i := 0; i < len(observations); i++ {
+		s.note(observations[i])
+		if install, shown := s.installs.Shown(observations[i]); shown {
+			observations = slices.Insert(observations, i+1, install)
 		}
 	}
 	return s.append(event.SourceGuestKernel, observations...)
 }
 
-func (s *sensorSink) note(command uint32, limit string) {
+func (s *sensorSink) fromGateway(seen event.Observation) error {
+	s.note(seen)
+	return s.append(event.SourceGateway, seen)
+}
+
+func (s *sensorSink) note(seen event.Observation) {
+	if seen.Kind != event.Limit {
+		return
+	}
+	command, limit := seen.Detail.GetProcess().GetCommand(), seen.Detail.GetLimit().GetLimit()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// Only for commands that run: a guest must not make this map grow.

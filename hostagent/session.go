@@ -12,8 +12,10 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/glassbox/glassbox/collectors/guestkernel"
+	"github.com/glassbox/glassbox/hostagent/internal/gateway"
 	"github.com/glassbox/glassbox/hostagent/internal/guestclient"
 	"github.com/glassbox/glassbox/hostagent/internal/machine"
+	"github.com/glassbox/glassbox/hostagent/internal/vault"
 	"github.com/glassbox/glassbox/internal/event"
 	"github.com/glassbox/glassbox/ledger"
 	"github.com/glassbox/glassbox/ledger/record"
@@ -33,7 +35,12 @@ type Session struct {
 	scratch string
 	// downloads has a token for each file being held on the host.
 	downloads chan struct{}
-	expiry    *time.Timer
+	secrets   *vault.Vault
+	gateway   *gateway.Gateway
+	// changingPolicy keeps versions in the record in the order that they applied.
+	changingPolicy sync.Mutex
+	policyVersion  uint32
+	expiry         *time.Timer
 
 	// Set during the start, and nil where that failed first.
 	vm     machine.Machine
@@ -64,10 +71,10 @@ type Session struct {
 	err     error
 }
 
-func newSession(stream *ledger.Stream, policy *glassboxv1.Policy, opening *glassboxv1.SessionOpen) *Session {
+func newSession(policy *glassboxv1.Policy, opening *glassboxv1.SessionOpen) *Session {
 	s := &Session{
-		record: recorder{stream}, sink: &sensorSink{recorder: recorder{stream}, hits: map[uint32][]string{}},
-		policy: policy, opening: opening, ends: make(chan *Ended, 1), done: make(chan struct{}),
+		policyVersion: 1,
+		policy:        policy, opening: opening, ends: make(chan *Ended, 1), done: make(chan struct{}),
 		downloads: make(chan struct{}, downloadsAtOnce), closing: make(chan struct{}), expiry: time.NewTimer(math.MaxInt64),
 	}
 	s.stopped, s.stop = context.WithCancel(context.Background())
@@ -142,9 +149,13 @@ func (s *Session) NoteOutputLimit(ctx context.Context, command uint32) error {
 
 // NoteCall records a call that has no event of its own.
 func (s *Session) NoteCall(ctx context.Context, method, target string) error {
-	return s.note(ctx, true, event.Observation{Kind: event.APICall, Outcome: event.Success, Detail: &glassboxv1.Detail{
+	return s.note(ctx, true, called(method, target))
+}
+
+func called(method, target string) event.Observation {
+	return event.Observation{Kind: event.APICall, Outcome: event.Success, Detail: &glassboxv1.Detail{
 		Body: &glassboxv1.Detail_ApiCall{ApiCall: &glassboxv1.ApiCall{Method: method, Target: target}},
-	}})
+	}}
 }
 
 // note records what the caller in ctx is about to do, unless the session is closing.

@@ -16,8 +16,11 @@ import (
 	"github.com/glassbox/glassbox/collectors/hypervisor"
 	"github.com/glassbox/glassbox/hostagent/internal/guestclient"
 	"github.com/glassbox/glassbox/hostagent/internal/template"
+	"github.com/glassbox/glassbox/hostagent/internal/vault"
+	"github.com/glassbox/glassbox/internal/caller"
 	"github.com/glassbox/glassbox/internal/event"
 	"github.com/glassbox/glassbox/internal/guestwire"
+	"github.com/glassbox/glassbox/internal/mask"
 	"github.com/glassbox/glassbox/ledger"
 	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
 )
@@ -29,6 +32,8 @@ type Spec struct {
 	Limits *glassboxv1.Limits
 	Policy *glassboxv1.Policy
 	Labels map[string]string
+	// Secrets are held in memory only.
+	Secrets []*glassboxv1.Secret
 }
 
 // startTimeout is long, for an emulated guest on a crowded host.
@@ -38,7 +43,8 @@ const startTimeout = 2 * time.Minute
 // A start that fails once its record has begun leaves that record closed.
 func (h *Host) Start(ctx context.Context, records *ledger.Ledger, spec Spec) (*Session, error) {
 	limits, err := CompleteLimits(spec.Limits)
-	if err := errors.Join(err, h.Admit(spec.Policy)); err != nil {
+	secret, refused := vault.Check(spec.Secrets)
+	if err := errors.Join(err, refused, h.Admit(spec.Policy)); err != nil {
 		return nil, err
 	}
 	snapshot, err := h.snapshot(ctx, template.SizeFor(limits))
@@ -49,18 +55,26 @@ func (h *Host) Start(ctx context.Context, records *ledger.Ledger, spec Spec) (*S
 	if err != nil {
 		return nil, err
 	}
-	stream, err := records.Create(ctx, spec.Caller.GetTenant())
-	if err != nil {
-		return nil, err
-	}
-	s := newSession(stream, spec.Policy, &glassboxv1.SessionOpen{
+	s := newSession(spec.Policy, &glassboxv1.SessionOpen{
 		Caller: spec.Caller, Template: snapshot.Identity, Limits: limits,
 		Policy: spelledOut(spec.Policy), GlassboxVersion: h.config.Version, Labels: spec.Labels,
 	})
 	s.scratch = scratch
+	if err := s.equip(h.cacheFor(spec)); err != nil {
+		return nil, err
+	}
+	if s.record.Stream, err = records.Create(ctx, spec.Caller.GetTenant()); err != nil {
+		return nil, err
+	}
+	s.sink.recorder = s.record
 	starting, cancel := context.WithTimeoutCause(ctx, startTimeout, fmt.Errorf("the VM did not start within %v", startTimeout))
 	defer cancel()
-	cause := s.start(starting, snapshot)
+	cause := s.start(starting, snapshot, secret)
+	for i := 0; cause == nil && i < len(spec.Secrets); i++ {
+		if _, err := s.setSecret(caller.With(ctx, spec.Caller), spec.Secrets[i]); err != nil {
+			cause = &Ended{ReasonHostFailure, err.Error()}
+		}
+	}
 	if cause != nil && ctx.Err() != nil {
 		cause = &Ended{Reason: ReasonInterrupted}
 	}
@@ -75,16 +89,16 @@ func (h *Host) Start(ctx context.Context, records *ledger.Ledger, spec Spec) (*S
 	return s, nil
 }
 
-func (s *Session) start(ctx context.Context, snapshot *template.Snapshot) *Ended {
+// start masks secret in the first event, which comes before the secrets are set.
+func (s *Session) start(ctx context.Context, snapshot *template.Snapshot, secret *mask.Set) *Ended {
 	// The clone waits for orders, so the first event can name its real jail.
 	vm, cloneErr := snapshot.Clone(ctx, s.ID().String(), s.scratch)
 	if cloneErr == nil {
 		s.vm, s.opening.Runtime = vm, vm.Runtime()
 	}
-	err := s.record.append(event.SourceAPI, event.Observation{Kind: event.SessionOpen, Outcome: outcome(cloneErr == nil), Detail: &glassboxv1.Detail{
-		Body: &glassboxv1.Detail_SessionOpen{SessionOpen: s.opening},
-	}})
-	if err != nil {
+	opening := &glassboxv1.Detail{Body: &glassboxv1.Detail_SessionOpen{SessionOpen: s.opening}}
+	secret.Detail(opening)
+	if err := s.record.append(event.SourceAPI, event.Observation{Kind: event.SessionOpen, Outcome: outcome(cloneErr == nil), Detail: opening}); err != nil {
 		return ledgerFailure(err)
 	}
 	if cloneErr != nil {
@@ -111,6 +125,7 @@ func (s *Session) start(ctx context.Context, snapshot *template.Snapshot) *Ended
 		s.expiry.Reset(lifetime.AsDuration())
 	}
 	s.collectors.Go(func() { s.end(guestFailure(s.sensor.Run(context.WithoutCancel(ctx)))) })
+	s.collectors.Go(func() { s.end(guestFailure(s.gateway.Serve(context.WithoutCancel(ctx), vm.Network()))) })
 	if _, err := vm.LimitCPU(vmmCPU(s.opening.GetLimits().GetCpuMillis())); err != nil {
 		return &Ended{ReasonHostFailure, "the CPU limit could not be set: " + err.Error()}
 	}
@@ -125,7 +140,7 @@ func (s *Session) greetGuest(ctx context.Context) (err error) {
 	var both errgroup.Group
 	limits := proto.CloneOf(s.opening.GetLimits())
 	limits.CpuMillis = s.guestCPU()
-	both.Go(func() error { return s.guest.Begin(ctx, limits) })
+	both.Go(func() error { return s.guest.Begin(ctx, limits, s.gateway.Authorities()) })
 	both.Go(func() (err error) {
 		s.sensor, err = guestkernel.Connect(ctx, s.vm.Channel(guestwire.Events), s.policy, s.sink)
 		return err

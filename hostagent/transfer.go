@@ -91,10 +91,13 @@ func (s *Session) bound(ctx context.Context) (context.Context, func()) {
 // guestError tells a refusal, or a caller's leaving, from a broken guest.
 func (s *Session) guestError(ctx context.Context, err error) error {
 	refusal := (*Refusal)(nil)
+	if errors.As(err, &refusal) {
+		refusal.Message = s.secrets.Mask().String(refusal.Message)
+	}
 	switch {
 	case err == nil:
 		return nil
-	case errors.As(err, &refusal) && refusal.Outside:
+	case refusal != nil && refusal.Outside:
 		return fmt.Errorf("%w: %s; see files.writable and files.exportable", ErrPolicy, refusal.Message)
 	case refusal != nil:
 		return err

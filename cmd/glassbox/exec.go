@@ -76,6 +76,7 @@ func (f *execFlags) request(cmd *cobra.Command, args []string) (*glassboxv1.Star
 	}
 	request := &glassboxv1.StartExecutionRequest{
 		Argv: args[1:], Directory: f.directory, User: f.user, Environment: variables, Timeout: f.timeout.message(), Stdin: f.interactive,
+		Inject: f.injections(),
 	}
 	if !cmd.Flags().Changed("interactive") {
 		info, err := os.Stdin.Stat()

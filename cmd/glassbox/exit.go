@@ -34,10 +34,14 @@ type commandResult interface {
 	GetSignal() int32
 	GetLimitsHit() []string
 	GetOutputPartial() bool
+	GetDenials() []*glassboxv1.Denial
 }
 
-// exitFor names each limit that a command hit, and passes its exit code on.
+// exitFor names what a command was refused and each limit that it hit, and passes its exit code on.
 func exitFor(cmd *cobra.Command, result commandResult, limits *glassboxv1.Limits) error {
+	for _, denial := range result.GetDenials() {
+		warn(cmd, "refused %s: %s (%s)", denial.GetTarget(), denial.GetMessage(), denial.GetRule())
+	}
 	raise := "raise it with "
 	if cmd.Flags().Lookup("memory") == nil {
 		raise += "session create "

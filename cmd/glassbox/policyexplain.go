@@ -4,15 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"strconv"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/glassbox/glassbox/cmd/glassbox/internal/explain"
-	"github.com/glassbox/glassbox/internal/lockfile"
 	"github.com/glassbox/glassbox/internal/netpolicy"
 	"github.com/glassbox/glassbox/internal/settings"
 	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
@@ -109,29 +106,23 @@ func (f *explainFlags) read(cmd *cobra.Command) (_ *explain.Policy, err error) {
 
 // serverLevels returns the tenant's policy under the operator's.
 func (f *explainFlags) serverLevels(cmd *cobra.Command) (*glassboxv1.Policy, error) {
-	config := &glassboxv1.Config{}
-	if err := settings.Read(f.config, config); err != nil {
+	config, err := readConfig(f.config)
+	if err != nil {
 		return nil, err
 	}
 	tenant, path := &glassboxv1.Policy{}, []string{"tenant_defaults", "policy"}
 	proto.Merge(tenant, config.GetTenantDefaults().GetPolicy())
 	if entry, found := config.GetTenants()[f.tenant]; found {
 		path = []string{"tenants", f.tenant, "policy"}
-		replaceSettings(tenant.ProtoReflect(), entry.GetPolicy().ProtoReflect())
+		tenant = settings.Overlay(tenant, entry.GetPolicy())
 	} else if f.tenant != "" {
 		warn(cmd, "%s has no entry for the tenant %s, so tenant_defaults applies", f.config, f.tenant)
 	}
-	check := func(policy *glassboxv1.Policy) error {
-		if err := lockfile.Expand(policy, filepath.Dir(f.config)); err != nil {
-			return err
-		}
-		return netpolicy.Check(policy)
-	}
 	operator := cmp.Or(config.GetPolicy(), &glassboxv1.Policy{})
-	if err := check(operator); err != nil {
+	if err := netpolicy.Check(operator); err != nil {
 		return nil, settings.Locate(f.config, settings.At(err, "policy"))
 	}
-	err := check(tenant)
+	err = netpolicy.Check(tenant)
 	if err == nil {
 		err = netpolicy.Narrow(operator, tenant)
 	}
@@ -140,15 +131,4 @@ func (f *explainFlags) serverLevels(cmd *cobra.Command) (*glassboxv1.Policy, err
 	}
 	tenant.Gateway = operator.GetGateway()
 	return tenant, nil
-}
-
-// replaceSettings lays a tenant's entry over the defaults as the server does: a list is replaced whole.
-func replaceSettings(base, top protoreflect.Message) {
-	for field, value := range top.Range {
-		if field.Message() != nil && field.Cardinality() != protoreflect.Repeated {
-			replaceSettings(base.Mutable(field).Message(), value.Message())
-		} else {
-			base.Set(field, value)
-		}
-	}
 }

@@ -8,13 +8,16 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/glassbox/glassbox/hostagent"
+	"github.com/glassbox/glassbox/internal/settings"
 	"github.com/glassbox/glassbox/ledger"
+	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
 )
 
 // localTenant owns the sessions of `glassbox run`.
@@ -34,7 +37,8 @@ func newRunCommand() *cobra.Command {
 		Use:   "run [flags] -- COMMAND [ARGUMENT...]",
 		Short: "Run one command in a fresh microVM and record what it does",
 		Long: `Run starts a fresh microVM, runs the command in it as root, and seals the record.
-Standard input, output and error pass through as bytes. The VM has no network.
+Standard input, output and error pass through as bytes. The VM reaches only what
+its --policy allows: with none, nothing.
 
 ` + exitCodesHelp,
 		Example: `  glassbox run -- python3 -c 'print(6*7)'
@@ -68,11 +72,19 @@ func (f *runFlags) plan(cmd *cobra.Command, argv []string) (j job, err error) {
 	}
 	j.spec.Caller = localCaller(localTenant)
 	j.command = hostagent.Command{
-		Argv: argv, Directory: f.directory, User: f.user, Timeout: f.timeout.Duration,
+		Argv: argv, Directory: f.directory, User: f.user, Timeout: f.timeout.Duration, Inject: f.injections(),
 		Stdout: cmd.OutOrStdout(), Stderr: cmd.ErrOrStderr(),
 	}
 	if j.command.Environment, err = environment(f.environment); err != nil {
 		return j, err
+	}
+	if j.spec.Secrets, err = f.readSecrets(); err != nil {
+		return j, err
+	}
+	for _, injection := range j.command.Inject {
+		if !slices.ContainsFunc(j.spec.Secrets, func(s *glassboxv1.Secret) bool { return s.GetName() == injection.GetName() }) {
+			return j, fmt.Errorf("there is no secret %s to inject; add --secret %[1]s", injection.GetName())
+		}
 	}
 	for _, argument := range f.copies {
 		files, err := parseCopy(argument)
@@ -124,7 +136,7 @@ func (f *runFlags) runJob(ctx context.Context, cmd *cobra.Command, j job) error 
 		return err
 	}
 	defer host.Close()
-	if err := host.Admit(j.spec.Policy); err != nil {
+	if err := errors.Join(settings.Locate(f.policy, host.Admit(j.spec.Policy)), hostagent.CheckSecrets(j.spec.Secrets)); err != nil {
 		return err
 	}
 	if err := host.Prepare(ctx, j.spec.Limits); err != nil {

@@ -24,7 +24,8 @@ and those that are running get drain_timeout to finish.`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			config := &glassboxv1.Config{}
 			if file != "" {
-				if err := settings.Read(file, config); err != nil {
+				var err error
+				if config, err = readConfig(file); err != nil {
 					return err
 				}
 			}
@@ -53,14 +54,15 @@ func newConfigCommand() *cobra.Command {
 		Example: "  glassbox config check glassbox.yaml",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, arguments []string) error {
-			file, config := arguments[0], &glassboxv1.Config{}
-			if err := settings.Read(file, config); err != nil {
+			file := arguments[0]
+			config, err := readConfig(file)
+			if err != nil {
 				return err
 			}
 			if err := api.CheckConfig(config); err != nil {
 				return settings.Locate(file, err)
 			}
-			_, err := fmt.Fprintln(cmd.OutOrStdout(), "ok")
+			_, err = fmt.Fprintln(cmd.OutOrStdout(), "ok")
 			return err
 		},
 	})

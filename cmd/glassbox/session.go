@@ -29,7 +29,7 @@ names the tenant's newest session, whoever made it.` + serverHelp,
   glassbox exec $id -- python3 /job/analyse.py
   glassbox session destroy $id --receipt job.receipt`,
 	}
-	cmd.AddCommand(newSessionCreateCommand(), newSessionListCommand(), newSessionShowCommand(), newSessionExtendCommand(), newSessionDestroyCommand())
+	cmd.AddCommand(newSessionCreateCommand(), newSessionListCommand(), newSessionShowCommand(), newSessionExtendCommand(), newSessionPolicyCommand(), newSessionDestroyCommand())
 	return cmd
 }
 
@@ -86,6 +86,9 @@ func (f *createFlags) request() (request *glassboxv1.CreateSessionRequest, err e
 	}
 	request.Limits.Lifetime, request.Limits.ExecutionTime = f.lifetime.message(), f.timeout.message()
 	if request.Environment, err = environmentMap(f.environment); err != nil {
+		return nil, err
+	}
+	if request.Secrets, err = f.readSecrets(); err != nil {
 		return nil, err
 	}
 	request.Labels, err = pairs("label", f.labels)

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
@@ -13,19 +12,18 @@ import (
 	"github.com/docker/go-units"
 	"github.com/spf13/cobra"
 
-	"github.com/glassbox/glassbox/internal/lockfile"
-	"github.com/glassbox/glassbox/internal/netpolicy"
-	"github.com/glassbox/glassbox/internal/settings"
 	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
 )
 
 // sessionFlags describe a new session.
 type sessionFlags struct {
-	policy       string
-	memory, disk sizeFlag
-	processes    uint32
-	cpus         float64
-	given        func(flag string) bool
+	policy         string
+	memory, disk   sizeFlag
+	processes      uint32
+	cpus           float64
+	secrets        []string
+	secretLifetime durationFlag
+	given          func(flag string) bool
 }
 
 func (f *sessionFlags) add(cmd *cobra.Command) {
@@ -35,6 +33,8 @@ func (f *sessionFlags) add(cmd *cobra.Command) {
 	cmd.Flags().Var(&f.disk, "disk", "limit on what is written to disk (default 2G)")
 	cmd.Flags().Uint32Var(&f.processes, "processes", 0, "limit on processes and threads (default 512)")
 	cmd.Flags().Float64Var(&f.cpus, "cpus", 0, "limit on CPU, in cores, such as 0.5 or 2 (default 1)")
+	cmd.Flags().StringArrayVar(&f.secrets, "secret", nil, "lend the value of your variable to these hosts, as `NAME[@HOST,...]`; the guest gets a placeholder (repeatable)")
+	cmd.Flags().Var(&f.secretLifetime, "secret-lifetime", "end the secrets after this long (default: with the session)")
 }
 
 func (f *sessionFlags) read() (*glassboxv1.Limits, *glassboxv1.Policy, error) {
@@ -55,23 +55,12 @@ func (f *sessionFlags) read() (*glassboxv1.Limits, *glassboxv1.Policy, error) {
 	return limits, policy, err
 }
 
-// readPolicy reads a policy file, with its lock files, and checks what needs no host.
-func readPolicy(path string) (*glassboxv1.Policy, error) {
-	policy := &glassboxv1.Policy{}
-	if err := settings.Read(path, policy); err != nil {
-		return nil, err
-	}
-	if err := lockfile.Expand(policy, filepath.Dir(path)); err != nil {
-		return nil, settings.Locate(path, err)
-	}
-	return policy, settings.Locate(path, netpolicy.Check(policy))
-}
-
 // commandFlags describe a command.
 type commandFlags struct {
-	directory, user string
-	environment     []string
-	timeout         durationFlag
+	directory, user    string
+	environment        []string
+	inject, injectFile []string
+	timeout            durationFlag
 }
 
 func (f *commandFlags) add(cmd *cobra.Command) {
@@ -79,6 +68,8 @@ func (f *commandFlags) add(cmd *cobra.Command) {
 	cmd.Flags().StringVarP(&f.user, "user", "u", "", "the guest's `USER` to run as; the base template has root and user")
 	cmd.Flags().StringArrayVarP(&f.environment, "env", "e", nil, "set `NAME=VALUE`, or pass on NAME (repeatable)")
 	cmd.Flags().Var(&f.timeout, "timeout", "kill the command and its descendants after this long, such as 30s or 5m")
+	cmd.Flags().StringArrayVar(&f.inject, "inject", nil, "give the command the real value of the secret `NAME` (repeatable)")
+	cmd.Flags().StringArrayVar(&f.injectFile, "inject-file", nil, "put the secret `NAME` in a file, whose path is in NAME_FILE (repeatable)")
 }
 
 // environment gives each bare NAME the value that it has here.

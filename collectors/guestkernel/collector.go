@@ -52,6 +52,7 @@ type Collector struct {
 	allReads  bool
 	hooks     []string
 	watchdog  watchdog
+	owners    owners
 
 	// Flush requests count up from a random base, so that the answer to an
 	// earlier connection's request cannot pass for one of ours.

@@ -49,6 +49,9 @@ func (c *Collector) deliver(payload []byte) error {
 		if record.Observation.Detail != nil && c.wanted(record.Observation) {
 			batch = append(batch, record.Observation)
 		}
+		if record.Flow != nil {
+			c.owners.add(record.Flow)
+		}
 		if garbage == nil && record.Heartbeat == nil && len(batch) < maxBatch && len(payload) > 0 {
 			continue
 		}

@@ -5,15 +5,12 @@ package mask
 import (
 	"bytes"
 	"cmp"
-	"encoding/base64"
-	"encoding/hex"
-	"encoding/json"
+	"encoding/binary"
 	"errors"
-	"net/url"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/glassbox/glassbox/internal/settings"
 )
@@ -23,8 +20,13 @@ const MinBytes = 8
 
 // Set is what to mask. It never changes, and a nil one masks nothing.
 type Set struct {
-	literals []literal
 	patterns []*regexp.Regexp
+	// literals are found by their first bytes, so that many cost no more than one.
+	literals map[[MinBytes]byte][]literal
+	// pairs has a bit for the first two bytes of each, and starts their shorter beginnings.
+	pairs   [1 << 16 / 64]uint64
+	starts  map[string]bool
+	longest int
 }
 
 type literal struct{ text, replacement []byte }
@@ -50,54 +52,50 @@ func Patterns(patterns []string) (*Set, error) {
 	return s, nil
 }
 
-// With returns s with one more value. An empty replacement stands for as many
-// asterisks as keep the text's length.
-func (s *Set) With(value, replacement string) *Set {
-	more := &Set{}
+// With returns s with one more value, in all its spellings. An empty
+// replacement stands for as many asterisks as keep the text's length.
+func (s *Set) With(value, replacement string) *Set { return s.with(spellings(value), replacement) }
+
+// WithExactly is With for one spelling.
+func (s *Set) WithExactly(text, replacement string) *Set { return s.with([]string{text}, replacement) }
+
+func (s *Set) with(forms []string, replacement string) *Set {
+	more := &Set{literals: map[[MinBytes]byte][]literal{}, starts: map[string]bool{}}
 	if s != nil {
-		more.literals, more.patterns = slices.Clone(s.literals), s.patterns
+		more.patterns, more.pairs, more.longest = s.patterns, s.pairs, s.longest
+		maps.Copy(more.literals, s.literals)
+		maps.Copy(more.starts, s.starts)
 	}
-	for _, form := range spellings(value) {
-		more.literals = append(more.literals, literal{[]byte(form), []byte(cmp.Or(replacement, strings.Repeat("*", len(form))))})
+	for _, form := range forms {
+		if len(form) < MinBytes {
+			continue
+		}
+		text := []byte(form)
+		key, pair := [MinBytes]byte(text), binary.BigEndian.Uint16(text)
+		more.literals[key] = append(slices.Clip(more.literals[key]), literal{text, []byte(replacement)})
+		more.pairs[pair/64] |= 1 << (pair % 64)
+		more.longest = max(more.longest, len(form))
+		for size := 1; size < MinBytes; size++ {
+			more.starts[form[:size]] = true
+		}
 	}
 	return more
 }
 
-var upperEscape = regexp.MustCompile(`%[0-9A-F]{2}`)
-
-func spellings(value string) []string {
-	quoted, _ := json.Marshal(value) // a string always encodes
-	query, hexed := url.QueryEscape(value), hex.EncodeToString([]byte(value))
-	percent := strings.ReplaceAll(query, "+", "%20")
-	forms := []string{
-		value, strings.TrimSpace(value), string(quoted[1 : len(quoted)-1]), strings.Trim(strconv.Quote(value), `"`),
-		// A host's name loses its case, and a terminal adds to each line's end.
-		strings.ToLower(value), strings.ReplaceAll(value, "\n", "\r\n"),
-		query, percent, strings.ReplaceAll(percent, "%2F", "/"), url.PathEscape(value), upperEscape.ReplaceAllStringFunc(percent, strings.ToLower),
-		hexed, strings.ToUpper(hexed),
+// candidates are the literals that text, of at least MinBytes, may begin with.
+func (s *Set) candidates(text []byte) []literal {
+	if pair := binary.BigEndian.Uint16(text); s.pairs[pair/64]&(1<<(pair%64)) == 0 {
+		return nil
 	}
-	for _, encoding := range []*base64.Encoding{base64.RawStdEncoding, base64.RawURLEncoding} {
-		for shift := range 3 {
-			// Only the characters that no neighbouring byte has a share in.
-			encoded := encoding.EncodeToString([]byte(strings.Repeat("\x00", shift) + value))
-			core := encoded[(shift*8+5)/6 : (shift+len(value))*8/6]
-			forms = append(forms, core, url.QueryEscape(core))
-			forms = append(forms, pieces(core)...)
-		}
-	}
-	forms = slices.DeleteFunc(forms, func(form string) bool { return len(form) < MinBytes })
-	slices.Sort(forms)
-	return slices.Compact(forms)
+	return s.literals[[MinBytes]byte(text)]
 }
 
-// pieces cuts the base64 of a long value as base64(1) and PEM wrap it.
-func pieces(core string) (lines []string) {
-	for _, width := range []int{64, 76} {
-		for line := range slices.Chunk([]byte(core), width) {
-			lines = append(lines, string(line))
-		}
+// begins reports whether text is the start of a literal, and not all of it.
+func (s *Set) begins(text []byte) bool {
+	if len(text) < MinBytes {
+		return s.starts[string(text)]
 	}
-	return lines
+	return slices.ContainsFunc(s.candidates(text), func(l literal) bool { return len(l.text) > len(text) && bytes.HasPrefix(l.text, text) })
 }
 
 // span is a stretch of text to replace.
@@ -108,14 +106,11 @@ type span struct {
 
 // find returns the matches in order. Those that overlap are joined, so that no part of either shows.
 func (s *Set) find(text []byte) (spans []span) {
-	for _, l := range s.literals {
-		for at := 0; ; {
-			found := bytes.Index(text[at:], l.text)
-			if found < 0 {
-				break
+	for at := 0; s.longest > 0 && at+MinBytes <= len(text); at++ {
+		for _, l := range s.candidates(text[at:]) {
+			if bytes.HasPrefix(text[at:], l.text) {
+				spans = append(spans, span{at, at + len(l.text), l.replacement})
 			}
-			at += found + len(l.text)
-			spans = append(spans, span{at - len(l.text), at, l.replacement})
 		}
 	}
 	for _, pattern := range s.patterns {
@@ -144,7 +139,7 @@ func replace(out, text []byte, from, to int, spans []span) []byte {
 		if start >= end {
 			continue
 		}
-		if out = append(out, text[from:start]...); found.replacement[0] == '*' {
+		if out = append(out, text[from:start]...); len(found.replacement) == 0 {
 			out = append(out, bytes.Repeat([]byte("*"), end-start)...)
 		} else {
 			out = append(out, found.replacement...)

@@ -75,13 +75,9 @@ func (w *Writer) pass(set *Set, last bool) error {
 
 // unsettled returns from where text may be part of a later match, and from where it must wait.
 func (w *Writer) unsettled(set *Set) (keep, wait int) {
-	keep = len(w.text)
-	for _, l := range set.literals {
-		for at := max(0, len(w.text)-len(l.text)+1); at < keep; at++ {
-			if w.text[at] == l.text[0] && bytes.HasPrefix(l.text, w.text[at:]) {
-				keep = at
-			}
-		}
+	keep = max(0, len(w.text)-set.longest)
+	for keep < len(w.text) && !set.begins(w.text[keep:]) {
+		keep++
 	}
 	wait = keep
 	if w.Eager && len(w.text)-keep <= eagerBytes {

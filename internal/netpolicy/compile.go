@@ -40,6 +40,9 @@ type Verdict struct {
 	Message string
 }
 
+// Error lets a refusal travel as an error.
+func (v Verdict) Error() string { return v.Message + " (" + v.Rule + ")" }
+
 func allowed(rule string) Verdict { return Verdict{Allowed: true, Rule: rule} }
 
 // Refusal words a denial.

@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/glassbox/glassbox/hostagent"
@@ -48,7 +47,7 @@ type Config struct {
 
 // Complete checks given. Its errors are *settings.FieldError.
 func Complete(given *glassboxv1.Config) (*Config, error) {
-	c := &Config{Config: overlay(defaults(), given)}
+	c := &Config{Config: settings.Overlay(defaults(), given)}
 	if err := c.checkListen(); err != nil {
 		return nil, err
 	}
@@ -60,7 +59,7 @@ func Complete(given *glassboxv1.Config) (*Config, error) {
 		return nil, err
 	}
 	for name, own := range given.GetTenants() {
-		tenant := overlay(overlay(defaults().GetTenantDefaults(), given.GetTenantDefaults()), own)
+		tenant := settings.Overlay(settings.Overlay(defaults().GetTenantDefaults(), given.GetTenantDefaults()), own)
 		if c.Tenants[name], err = c.completeTenant(tenant, "tenants", name); err != nil {
 			return nil, err
 		}
@@ -117,23 +116,4 @@ func (c *Config) completeTenant(tenant *glassboxv1.Tenant, path ...string) (_ *g
 		return nil, settings.At(err, append(path, "default_limits")...)
 	}
 	return tenant, nil
-}
-
-// overlay returns base with each field that top sets. Unlike proto.Merge, it
-// replaces lists and durations whole.
-func overlay[M proto.Message](base, top M) M {
-	result := proto.CloneOf(base)
-	overlayFields(result.ProtoReflect(), proto.Clone(top).ProtoReflect())
-	return result
-}
-
-func overlayFields(base, top protoreflect.Message) {
-	top.Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
-		if inner := field.Message(); inner != nil && !field.IsMap() && !field.IsList() && inner.ParentFile().Package() == "glassbox.v1" {
-			overlayFields(base.Mutable(field).Message(), value.Message())
-		} else {
-			base.Set(field, value)
-		}
-		return true
-	})
 }

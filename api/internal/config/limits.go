@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/glassbox/glassbox/hostagent"
+	"github.com/glassbox/glassbox/internal/settings"
 	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
 )
 
@@ -24,7 +25,7 @@ const defaultLifetime = 15 * time.Minute
 // Limits completes a request's limits from the tenant's defaults, and then
 // from the built-in ones as far as the tenant's ceilings allow.
 func Limits(tenant *glassboxv1.Tenant, asked *glassboxv1.Limits) (*glassboxv1.Limits, error) {
-	asked = overlay(overlay(&glassboxv1.Limits{}, tenant.GetDefaultLimits()), asked)
+	asked = settings.Overlay(settings.Overlay(&glassboxv1.Limits{}, tenant.GetDefaultLimits()), asked)
 	builtIn, err := hostagent.CompleteLimits(nil)
 	most := tenant.GetMaxLimits()
 	limits := &glassboxv1.Limits{

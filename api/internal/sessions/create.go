@@ -60,11 +60,14 @@ func (s *Service) createOnce(ctx context.Context, request *glassboxv1.CreateSess
 	return &glassboxv1.CreateSessionResponse{Session: state, Receipt: earlier.OpenReceipt}, err
 }
 
-// requestHash leaves out the environment's values, which a hash would let one guess at.
+// requestHash leaves out the environment's and the secrets' values, which a hash would let one guess at.
 func requestHash(request *glassboxv1.CreateSessionRequest) []byte {
 	request = proto.CloneOf(request)
 	for name := range request.GetEnvironment() {
 		request.Environment[name] = ""
+	}
+	for _, secret := range request.GetSecrets() {
+		secret.Value = ""
 	}
 	encoded, _ := proto.MarshalOptions{Deterministic: true}.Marshal(request) // it was just decoded
 	sum := sha256.Sum256(encoded)
@@ -105,7 +108,7 @@ func await(ctx context.Context, done <-chan struct{}) error {
 }
 
 func (s *Service) specFor(ctx context.Context, request *glassboxv1.CreateSessionRequest) (spec hostagent.Spec, err error) {
-	spec = hostagent.Spec{Caller: caller.Of(ctx), Labels: request.GetLabels()}
+	spec = hostagent.Spec{Caller: caller.Of(ctx), Labels: request.GetLabels(), Secrets: request.GetSecrets()}
 	tenant := s.parts.Config.Tenant(spec.Caller.GetTenant())
 	if name := request.GetTemplate(); name != "" && name != "base" {
 		return spec, problem.NotFound.Errorf("no template %q; this host has \"base\"", name)
@@ -113,10 +116,10 @@ func (s *Service) specFor(ctx context.Context, request *glassboxv1.CreateSession
 	if spec.Limits, err = config.Limits(tenant, request.GetLimits()); err != nil {
 		return spec, explainRequest("limits", err)
 	}
-	if len(request.GetPolicy().GetFiles().GetScanner()) > 0 {
-		return spec, problem.PolicyDenied.Errorf("policy.files.scanner runs on the host, so only the server's configuration may name one")
+	if err := hostagent.CheckSecrets(spec.Secrets); err != nil {
+		return spec, explain(err)
 	}
-	if spec.Policy, err = hostagent.NarrowPolicy(tenant.GetPolicy(), request.GetPolicy()); err == nil {
+	if spec.Policy, err = s.narrow(ctx, request.GetPolicy()); err == nil {
 		err = s.parts.Host.Admit(spec.Policy)
 	}
 	return spec, explainRequest("policy", err)
@@ -151,7 +154,7 @@ func (s *Service) create(ctx context.Context, request *glassboxv1.CreateSessionR
 		closed: make(chan struct{}), changed: make(chan struct{}), executions: map[uint32]*execution{},
 		state: &glassboxv1.Session{
 			Id: started.ID().String(), Tenant: tenant, State: glassboxv1.State_STATE_RUNNING, Labels: spec.Labels,
-			Template: opening.GetTemplate(), Runtime: opening.GetRuntime(), Limits: opening.GetLimits(), Policy: spec.Policy,
+			Template: opening.GetTemplate(), Runtime: opening.GetRuntime(), Limits: opening.GetLimits(), Policy: shown(spec.Policy), PolicyVersion: 1,
 			CreateTime: timestamppb.New(now), Deadline: timestamppb.New(now.Add(spec.Limits.GetLifetime().AsDuration())),
 		},
 	}

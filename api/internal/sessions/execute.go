@@ -135,7 +135,7 @@ func (s *Service) execute(ctx context.Context, request *glassboxv1.StartExecutio
 		session: live.Session, typists: []string{caller.Of(ctx).GetKeyId()}, writing: make(chan struct{}, 1), done: make(chan struct{}),
 	}
 	command := hostagent.Command{
-		Argv: request.GetArgv(), Directory: request.GetDirectory(), User: request.GetUser(), Timeout: timeout,
+		Argv: request.GetArgv(), Directory: request.GetDirectory(), User: request.GetUser(), Timeout: timeout, Inject: request.GetInject(),
 		Terminal: request.GetTerminal(), Caller: caller.Of(ctx), NoInput: !request.GetStdin() && !e.terminal && len(stdin) == 0,
 		Stdout: e.spool.Writer(output.Stdout), Stderr: e.spool.Writer(output.Stderr),
 	}

@@ -28,7 +28,7 @@ func (s *Service) StartExecution(ctx context.Context, request *glassboxv1.StartE
 func (s *Service) Run(ctx context.Context, request *glassboxv1.RunRequest) (*glassboxv1.RunResponse, error) {
 	e, err := s.execute(ctx, &glassboxv1.StartExecutionRequest{
 		SessionId: request.GetSessionId(), Argv: request.GetArgv(), Directory: request.GetDirectory(),
-		User: request.GetUser(), Environment: request.GetEnvironment(), Timeout: request.GetTimeout(),
+		User: request.GetUser(), Environment: request.GetEnvironment(), Timeout: request.GetTimeout(), Inject: request.GetInject(),
 	}, request.GetStdin())
 	if err != nil {
 		return nil, err

@@ -60,8 +60,8 @@ func (s *Service) ExtendSession(ctx context.Context, request *glassboxv1.ExtendS
 	if err != nil {
 		return nil, err
 	}
-	live.extending.Lock()
-	defer live.extending.Unlock()
+	live.amending.Lock()
+	defer live.amending.Unlock()
 	state, _ := live.view()
 	remaining := request.GetRemaining().AsDuration()
 	longest := s.parts.Config.Tenant(state.GetTenant()).GetMaxLimits().GetLifetime().AsDuration()

@@ -44,6 +44,7 @@ func resultOf(end *glassboxv1.CommandEnd, cut bool) *glassboxv1.Result {
 	result := &glassboxv1.Result{
 		Reason: end.GetReason(), ExitCode: &code, Signal: end.GetSignal(), OutputPartial: end.GetOutputPartial() || cut,
 		LimitsHit: end.GetLimitsHit(), Message: end.GetMessage(), Duration: end.GetDuration(), Stdout: end.GetStdout(), Stderr: end.GetStderr(),
+		Denials: end.GetDenials(),
 	}
 	if cut {
 		result.LimitsHit = append(result.LimitsHit, event.LimitOutput)
@@ -67,6 +68,8 @@ func explain(err error) error {
 		kind = problem.SessionClosed
 	case errors.Is(err, hostagent.ErrPolicy):
 		kind = problem.PolicyDenied
+	case errors.Is(err, hostagent.ErrSecret):
+		kind = problem.Invalid
 	case errors.Is(err, hostagent.ErrCommandEnded):
 		kind = problem.ExecutionEnded
 	case errors.As(err, &refusal) && refusal.Errno == syscall.ENOENT:

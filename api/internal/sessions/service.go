@@ -64,8 +64,8 @@ type session struct {
 	finishing sync.RWMutex
 	// closed is closed once all is freed and stored.
 	closed chan struct{}
-	// extending keeps the deadline that is shown in step with the one that holds.
-	extending sync.Mutex
+	// amending keeps the deadline and policy that are shown in step with those that hold.
+	amending sync.Mutex
 
 	mu         sync.Mutex
 	state      *glassboxv1.Session

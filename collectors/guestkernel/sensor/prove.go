@@ -31,6 +31,7 @@ func (s *Sensor) prove(spec *ebpf.CollectionSpec, config Config) error {
 	}
 	defer counting.Close()
 	provokeSockets()
+	provokeFlows()
 	provokeGuard()
 	err = errors.Join(provokeFiles(), provokeDiskLimit(config.Root), provokeProcesses(filepath.Dir(config.Cgroup)))
 	if err != nil {
@@ -99,6 +100,26 @@ func provokeSockets() {
 	_, _ = unix.FcntlInt(uintptr(pair[1]), unix.F_SETFL, unix.O_ASYNC)
 	_, _ = unix.Write(pair[0], []byte{0})
 	_, _ = unix.Close(pair[1]), unix.Close(pair[0])
+}
+
+func provokeFlows() {
+	const discard = 9
+	four := &unix.SockaddrInet4{Port: discard, Addr: [4]byte{127, 0, 0, 1}}
+	for _, flow := range []struct {
+		family, kind int
+		to           unix.Sockaddr
+	}{
+		{unix.AF_INET, unix.SOCK_STREAM, four},
+		{unix.AF_INET, unix.SOCK_DGRAM, four},
+		{unix.AF_INET6, unix.SOCK_DGRAM, &unix.SockaddrInet6{Port: discard, Addr: [16]byte{15: 1}}},
+	} {
+		if fd, err := unix.Socket(flow.family, flow.kind|unix.SOCK_CLOEXEC, 0); err == nil {
+			if unix.Connect(fd, flow.to) == nil {
+				_, _ = unix.Write(fd, []byte{0})
+			}
+			_ = unix.Close(fd)
+		}
+	}
 }
 
 func provokeGuard() {

@@ -30,8 +30,13 @@ func (a *agent) exec(conn *guestwire.Conn, request *guestv1.Exec) error {
 	name := cgroupName(request.GetCommand())
 	// This fails while background processes live; the session's end takes those.
 	defer func() { _ = a.cgroups.Remove(name) }()
-	c, err := a.start(name, request)
+	var c *command
+	removeSecrets, err := placeSecrets(request)
+	if err == nil {
+		c, err = a.start(name, request)
+	}
 	if err != nil {
+		removeSecrets()
 		return conn.Send(&guestv1.ExecOutput{Output: &guestv1.ExecOutput_NotStarted{NotStarted: status(err)}})
 	}
 	a.commands.Store(request.GetCommand(), c)
@@ -48,6 +53,7 @@ func (a *agent) exec(conn *guestwire.Conn, request *guestv1.Exec) error {
 		forwarding.Go(func() { output.forward(conn) })
 	}
 	waitStatus := <-c.exited
+	removeSecrets()
 	c.finish()
 	forwarding.Wait()
 	return errors.Join(failure, conn.Send(&guestv1.ExecOutput{Output: &guestv1.ExecOutput_WaitStatus{WaitStatus: uint32(waitStatus)}}))

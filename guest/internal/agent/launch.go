@@ -14,8 +14,11 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/glassbox/glassbox/internal/guestwire"
 	guestv1 "github.com/glassbox/glassbox/proto/glassbox/guest/v1"
 )
+
+const systemBundle = "/etc/ssl/certs/ca-certificates.crt"
 
 // launch is a request to run something, with every default filled in.
 type launch struct {
@@ -34,6 +37,8 @@ func prepare(request *guestv1.Exec) (*launch, error) {
 	variables := map[string]string{
 		"PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
 		"HOME": account.home, "USER": account.name, "LOGNAME": account.name, "LANG": "C.UTF-8",
+		// For tools that bring their own list of authorities.
+		"SSL_CERT_FILE": systemBundle, "REQUESTS_CA_BUNDLE": systemBundle, "NODE_EXTRA_CA_CERTS": guestwire.AuthoritiesFile,
 	}
 	if request.GetTerminal() != nil {
 		variables["TERM"] = "xterm-256color"

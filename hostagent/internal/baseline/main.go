@@ -64,7 +64,7 @@ func run(ctx context.Context, store *template.Store, guestInit, scratch string, 
 		err = template.WithParts(snapshot, scratch, func(spec machine.Spec, state *os.File) error {
 			start := time.Now()
 			defer func() { took = time.Since(start) }()
-			return qemu.RunBare(ctx, driver, spec, state, func(control, work net.Conn) error {
+			return qemu.RunBare(ctx, driver, spec, state, func(control, work, _ net.Conn) error {
 				guest, err := guestclient.New(control, work)
 				if err != nil {
 					return err
@@ -82,7 +82,7 @@ func run(ctx context.Context, store *template.Store, guestInit, scratch string, 
 	}
 	_, err = inNewVM(func(guest *guestclient.Client) error {
 		// The same limits as a session's, since they change how the guest's kernel works.
-		if err := guest.Begin(ctx, limits); err != nil {
+		if err := guest.Begin(ctx, limits, nil); err != nil {
 			return err
 		}
 		return answer(func(request *guestv1.Exec) (time.Duration, error) {

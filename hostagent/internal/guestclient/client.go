@@ -79,15 +79,15 @@ func (c *Client) Ping(ctx context.Context) error {
 	return c.ask(ctx, &guestv1.ControlRequest{Request: &guestv1.ControlRequest_Ping{Ping: &guestv1.Nothing{}}})
 }
 
-// Begin gives a fresh clone its own clock, randomness and limits. Leave the CPU
-// limit at zero where the host enforces it.
-func (c *Client) Begin(ctx context.Context, limits *glassboxv1.Limits) error {
+// Begin gives a fresh clone its own clock, randomness, limits and authorities.
+// Leave the CPU limit at zero where the host enforces it.
+func (c *Client) Begin(ctx context.Context, limits *glassboxv1.Limits, authorities []byte) error {
 	entropy := make([]byte, 64)
 	rand.Read(entropy)
 	return c.ask(ctx, &guestv1.ControlRequest{Request: &guestv1.ControlRequest_Begin{Begin: &guestv1.Begin{
 		UnixNano: time.Now().UnixNano(), Entropy: entropy,
 		MemoryBytes: limits.GetMemoryBytes(), DiskBytes: limits.GetDiskBytes(), Processes: limits.GetProcesses(),
-		CpuMillis: limits.GetCpuMillis(),
+		CpuMillis: limits.GetCpuMillis(), Authorities: authorities,
 	}}})
 }
 

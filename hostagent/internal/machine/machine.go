@@ -50,6 +50,8 @@ type Machine interface {
 	hypervisor.VM
 	Runtime() *glassboxv1.Runtime
 	Channel(guestwire.Channel) net.Conn
+	// Network carries Ethernet frames, each after its length in four big-endian bytes.
+	Network() net.Conn
 	// LimitCPU caps the VMM, and reports false where the host cannot.
 	LimitCPU(millis uint32) (bool, error)
 	// Save stops the guest and writes all its state but memory and disks.

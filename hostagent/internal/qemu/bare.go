@@ -18,7 +18,7 @@ import (
 // RunBare restores a machine in a QEMU without a jail, calls use with its
 // channels, and kills it. It is the benchmarks' baseline: glassbox does not
 // link it, and it is not for untrusted work.
-func RunBare(ctx context.Context, d *Driver, spec machine.Spec, state *os.File, use func(control, work net.Conn) error) error {
+func RunBare(ctx context.Context, d *Driver, spec machine.Spec, state *os.File, use func(control, work, network net.Conn) error) error {
 	cmd := exec.CommandContext(ctx, d.path, append(d.hardware(spec, false), "-incoming", "defer")...)
 	cmd.ExtraFiles, cmd.Stderr = []*os.File{spec.RAM, spec.Root, spec.Disk}, os.Stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
@@ -51,5 +51,5 @@ func RunBare(ctx context.Context, d *Driver, spec machine.Spec, state *os.File, 
 	if err := errors.Join(err, monitor.migrate("migrate-incoming", fmt.Sprintf("fd:%d", firstExtraFD)), monitor.run("cont", nil)); err != nil {
 		return err
 	}
-	return use(sockets[controlFD], sockets[workFD])
+	return use(sockets[controlFD], sockets[workFD], sockets[networkFD])
 }

@@ -20,6 +20,7 @@ const (
 	controlFD
 	eventsFD
 	workFD
+	networkFD
 	firstExtraFD
 )
 
@@ -63,6 +64,9 @@ func (d *Driver) hardware(spec machine.Spec, sharedRAM bool) []string {
 		// The disk does not outlive the host, so a flush would buy nothing.
 		"-blockdev", "file,node-name=disk,locking=off,cache.no-flush=on,filename="+fdPath(diskFD),
 		"-device", "virtio-blk-device,drive=disk,werror=stop",
+		"-netdev", fmt.Sprintf("stream,id=network,server=off,addr.type=fd,addr.str=%d", networkFD),
+		// Announcing itself after a restore would only wake the gateway.
+		"-device", "virtio-net-device,netdev=network,guest_announce=off,mac="+guestwire.GuestMAC,
 		"-device", fmt.Sprintf("virtio-serial-device,max_ports=%d", len(guestwire.Channels)+1),
 	)
 	for i, channel := range guestwire.Channels {

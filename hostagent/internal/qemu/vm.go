@@ -35,7 +35,7 @@ type vm struct {
 	runtime *glassboxv1.Runtime
 	process *jail.Process
 	monitor *monitor
-	// sockets are the monitor, the console, then the channels.
+	// sockets are the monitor, the console, the channels, then the network.
 	sockets []*net.UnixConn
 
 	console, stderr       tail
@@ -130,6 +130,8 @@ func (m *vm) Runtime() *glassboxv1.Runtime { return m.runtime }
 func (m *vm) Channel(channel guestwire.Channel) net.Conn {
 	return m.sockets[controlFD-monitorFD+int(channel-guestwire.Control)]
 }
+
+func (m *vm) Network() net.Conn { return m.sockets[networkFD-monitorFD] }
 
 func (m *vm) LimitCPU(millis uint32) (bool, error) { return m.process.LimitCPU(millis) }
 

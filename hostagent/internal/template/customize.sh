@@ -12,7 +12,7 @@ apt-get -q -o APT::Sandbox::User=root download "$kernel"
 dpkg-deb --extract ./*.deb unpacked
 cp unpacked/boot/vmlinuz-* kernel
 order=10
-for module in virtio_mmio virtio_blk libcrc32c erofs overlay; do
+for module in virtio_mmio virtio_blk libcrc32c erofs overlay failover net_failover virtio_net; do
 	cp "$(find unpacked -name "$module.ko.xz")" "$order-$module.ko.xz"
 	order=$((order + 1))
 done
@@ -34,4 +34,10 @@ rm /usr/lib/python3*/EXTERNALLY-MANAGED
 echo glassbox >/etc/hostname
 printf '127.0.0.1 localhost glassbox\n::1 localhost\n' >/etc/hosts
 rm /etc/resolv.conf
-touch /etc/resolv.conf
+echo 'nameserver 198.18.0.1' >/etc/resolv.conf
+# PID 1 joins these with each session's authority, in /etc/glassbox. The second
+# link keeps that authority when update-ca-certificates replaces the first.
+mkdir /etc/glassbox
+mv /etc/ssl/certs/ca-certificates.crt /usr/share/ca-certificates/bundle.pem
+ln -s /etc/glassbox/bundle.pem /etc/ssl/certs/ca-certificates.crt
+ln -s /etc/glassbox/authorities.pem /usr/local/share/ca-certificates/glassbox.crt

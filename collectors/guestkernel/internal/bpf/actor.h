@@ -28,6 +28,7 @@ struct task_state {
 	struct argv_progress argv;
 	// So that a stream of datagrams, or of peeks at one process, is one event.
 	u64 last_destination;
+	u64 last_sender;
 	u64 last_traced;
 };
 

@@ -38,6 +38,7 @@ const (
 	RecordConnect   = uint16(SensorRecordTypeRECORD_CONNECT)
 	RecordListen    = uint16(SensorRecordTypeRECORD_LISTEN)
 	RecordGuard     = uint16(SensorRecordTypeRECORD_GUARD)
+	RecordFlow      = uint16(SensorRecordTypeRECORD_FLOW)
 	RecordLimit     = uint16(SensorRecordTypeRECORD_LIMIT)
 
 	RingBytes    = int(SensorSizeRING_BYTES)

@@ -132,8 +132,8 @@ struct task_struct {
 };
 
 struct in6_addr { union { u8 u6_addr8[16]; } in6_u; };
-struct sock_common { u32 skc_rcv_saddr; u16 skc_num, skc_family; struct in6_addr skc_v6_rcv_saddr; };
-struct sock { struct sock_common __sk_common; u16 sk_protocol, sk_type; };
+struct sock_common { u32 skc_daddr, skc_rcv_saddr; u16 skc_dport, skc_num, skc_family; struct in6_addr skc_v6_daddr, skc_v6_rcv_saddr; };
+struct sock { struct sock_common __sk_common; u16 sk_protocol, sk_type; struct socket *sk_socket; };
 struct socket { struct sock *sk; struct file *file; };
 struct sockaddr_un { u16 sun_family; };
 struct unix_address { int len; struct sockaddr_un name[]; };

@@ -37,6 +37,7 @@ enum record_type {
 	RECORD_LISTEN,
 	RECORD_GUARD,
 	RECORD_LIMIT,
+	RECORD_FLOW,
 };
 
 enum via { VIA_NONE, VIA_MMAP, VIA_EXCHANGE, VIA_MKDIR, VIA_RMDIR, VIA_SYMLINK, VIA_TMPFILE, VIA_SENDTO };
@@ -92,7 +93,8 @@ struct heartbeat_record {
 	u64 stalls;
 };
 
-// value_record is a fork (the parent's id) or an exit (the wait status).
+// value_record is a fork (the parent's id), an exit (the wait status) or a
+// flow (see claim_flow).
 struct value_record {
 	struct head head;
 	u64 value;

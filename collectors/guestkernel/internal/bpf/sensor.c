@@ -16,6 +16,7 @@
 #include "file.h"
 #include "read.h"
 #include "socket.h"
+#include "flow.h"
 #include "guard.h"
 #include "limit.h"
 #include "heartbeat.h"

@@ -166,6 +166,7 @@ const (
 	SensorRecordTypeRECORD_LISTEN    SensorRecordType = 15
 	SensorRecordTypeRECORD_GUARD     SensorRecordType = 16
 	SensorRecordTypeRECORD_LIMIT     SensorRecordType = 17
+	SensorRecordTypeRECORD_FLOW      SensorRecordType = 18
 )
 
 type SensorSize uint32
@@ -267,6 +268,9 @@ const (
 	SensorProgSocketListen      = "socket_listen"
 	SensorProgSocketSendmsg     = "socket_sendmsg"
 	SensorProgTaskAlloc         = "task_alloc"
+	SensorProgTcpConnect        = "tcp_connect"
+	SensorProgUdpSendmsg        = "udp_sendmsg"
+	SensorProgUdpv6Sendmsg      = "udpv6_sendmsg"
 	SensorVarControl            = "control"
 	SensorVarSharedTypes        = "shared_types"
 )
@@ -358,6 +362,9 @@ type SensorProgramSpecs struct {
 	SocketListen      *ebpf.ProgramSpec `ebpf:"socket_listen"`
 	SocketSendmsg     *ebpf.ProgramSpec `ebpf:"socket_sendmsg"`
 	TaskAlloc         *ebpf.ProgramSpec `ebpf:"task_alloc"`
+	TcpConnect        *ebpf.ProgramSpec `ebpf:"tcp_connect"`
+	UdpSendmsg        *ebpf.ProgramSpec `ebpf:"udp_sendmsg"`
+	Udpv6Sendmsg      *ebpf.ProgramSpec `ebpf:"udpv6_sendmsg"`
 }
 
 // SensorMapSpecs contains maps before they are loaded into the kernel.
@@ -482,6 +489,9 @@ type SensorPrograms struct {
 	SocketListen      *ebpf.Program `ebpf:"socket_listen"`
 	SocketSendmsg     *ebpf.Program `ebpf:"socket_sendmsg"`
 	TaskAlloc         *ebpf.Program `ebpf:"task_alloc"`
+	TcpConnect        *ebpf.Program `ebpf:"tcp_connect"`
+	UdpSendmsg        *ebpf.Program `ebpf:"udp_sendmsg"`
+	Udpv6Sendmsg      *ebpf.Program `ebpf:"udpv6_sendmsg"`
 }
 
 func (p *SensorPrograms) Close() error {
@@ -531,6 +541,9 @@ func (p *SensorPrograms) Close() error {
 		p.SocketListen,
 		p.SocketSendmsg,
 		p.TaskAlloc,
+		p.TcpConnect,
+		p.UdpSendmsg,
+		p.Udpv6Sendmsg,
 	)
 }
 

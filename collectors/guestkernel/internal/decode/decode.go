@@ -15,10 +15,18 @@ import (
 	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
 )
 
-// Record is an observation or a heartbeat.
+// Record is an observation, a heartbeat or a flow.
 type Record struct {
 	Observation event.Observation
 	Heartbeat   *bpf.SensorHeartbeatRecord
+	Flow        *Flow
+}
+
+// Flow says which process a socket's packets come from.
+type Flow struct {
+	// Key is laid out as flow.h says.
+	Key     uint64
+	Process *glassboxv1.Process
 }
 
 var errShort = errors.New("shorter than it claims")
@@ -52,6 +60,8 @@ func parse(raw []byte) (Record, error) {
 	switch head.Type {
 	case bpf.RecordHeartbeat:
 		record.Heartbeat = new(take[bpf.SensorHeartbeatRecord](in))
+	case bpf.RecordFlow:
+		record.Flow = &Flow{take[bpf.SensorValueRecord](in).Value, o.Detail.GetProcess()}
 	case bpf.RecordFork:
 		fork(in, &o)
 	case bpf.RecordExec:
@@ -70,11 +80,11 @@ func parse(raw []byte) (Record, error) {
 	if len(in.rest) > 0 {
 		in.fail(errors.New("longer than it claims"))
 	}
-	if record.Heartbeat == nil {
+	if record.Heartbeat == nil && head.Process == 0 {
+		in.fail(errors.New("of no process"))
+	}
+	if record.Heartbeat == nil && record.Flow == nil {
 		record.Observation = o
-		if head.Process == 0 {
-			in.fail(errors.New("of no process"))
-		}
 	}
 	if in.err != nil {
 		return Record{}, fmt.Errorf("a record of type %d is %w", head.Type, in.err)

@@ -17,7 +17,7 @@ import (
 )
 
 // Version covers the frames and the records in them. Both ends must agree.
-const Version = 1
+const Version = 2
 
 // Type says what a frame's value and payload mean.
 type Type uint32

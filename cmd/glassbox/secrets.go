@@ -1,0 +1,46 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"unicode/utf8"
+
+	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
+)
+
+// readSecrets takes values from the environment: an argument would show in ps and in the shell's history.
+func (f *sessionFlags) readSecrets() (secrets []*glassboxv1.Secret, _ error) {
+	if len(f.secrets) == 0 && f.secretLifetime.Duration != 0 {
+		return nil, errors.New("--secret-lifetime needs a --secret")
+	}
+	for _, argument := range f.secrets {
+		name, hosts, _ := strings.Cut(argument, "@")
+		value, set := os.LookupEnv(name)
+		switch {
+		case strings.Contains(argument, "="):
+			return nil, errors.New("--secret takes no value, which others could see; export the variable, and write NAME@HOST")
+		case !set:
+			// What was given may be the value itself.
+			return nil, errors.New("--secret names a variable that is not set; export it first, and give its name without $")
+		case !utf8.ValidString(value):
+			return nil, fmt.Errorf("--secret %s: its value is not UTF-8; encode it, as in base64", name)
+		}
+		secrets = append(secrets, &glassboxv1.Secret{
+			Name: name, Value: value, Lifetime: f.secretLifetime.message(),
+			Hosts: strings.FieldsFunc(hosts, func(r rune) bool { return r == ',' || r == ' ' }),
+		})
+	}
+	return secrets, nil
+}
+
+func (f *commandFlags) injections() (all []*glassboxv1.Injection) {
+	for _, name := range f.inject {
+		all = append(all, &glassboxv1.Injection{Name: name})
+	}
+	for _, name := range f.injectFile {
+		all = append(all, &glassboxv1.Injection{Name: name, File: true})
+	}
+	return all
+}

@@ -1,0 +1,218 @@
+//go:build linux
+
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/glassbox/glassbox/hostagent/internal/packages"
+	"github.com/glassbox/glassbox/internal/event"
+	"github.com/glassbox/glassbox/internal/netpolicy"
+	"github.com/glassbox/glassbox/internal/registry"
+	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
+)
+
+// inspector rules on, and passes on, the requests of one connection.
+type inspector struct {
+	*connection
+	scheme    string
+	transport *http.Transport
+	// cleartext is for HTTP/2 without TLS, which a server must be spoken to in too.
+	cleartext *http.Transport
+}
+
+// inspect serves HTTP to the guest. dialled, if any, is used for the first request.
+func (c *connection) inspect(ctx context.Context, guest net.Conn, scheme string, dialled net.Conn) error {
+	c.update(func(record *glassboxv1.Connection) { record.Protocol = scheme })
+	if scheme == "https" {
+		certificate, err := c.gateway.authority.issue(c.target)
+		if err != nil {
+			return err
+		}
+		secure := tls.Server(guest, &tls.Config{Certificates: []tls.Certificate{*certificate}, NextProtos: []string{"h2", "http/1.1"}})
+		greeting, cancel := context.WithTimeout(ctx, greetingTimeout)
+		defer cancel()
+		if err := secure.HandshakeContext(greeting); err != nil {
+			// A client that only hangs up needs no advice.
+			if strings.Contains(err.Error(), "tls:") {
+				c.gateway.denials.add(c.process, c.target.String(), netpolicy.Refusal("network", "TLS is inspected here, so the tool must trust $SSL_CERT_FILE: %v", err))
+			}
+			return fmt.Errorf("the workload did not finish the TLS handshake: %w", err)
+		}
+		guest = secure
+	}
+	in := &inspector{connection: c, scheme: scheme}
+	in.transport = c.gateway.newTransport(ctx, scheme, c.findRoute, c.dial, dialled)
+	in.cleartext = in.transport.Clone()
+	in.cleartext.Protocols = &http.Protocols{}
+	in.cleartext.Protocols.SetUnencryptedHTTP2(true)
+	serveHTTP(ctx, guest, in)
+	return nil
+}
+
+// exchange is one request, as it will be recorded.
+type exchange struct {
+	record         *glassboxv1.HttpRequest
+	sent, received atomic.Uint64
+	failure        error
+}
+
+func (in *inspector) newExchange(method string, u *url.URL, via string) *exchange {
+	const maxURL = 4096
+	whole := registry.Origin(u) + u.RequestURI()
+	return &exchange{record: &glassboxv1.HttpRequest{
+		Connection: in.id, Method: text(method), Url: []byte(whole[:min(len(whole), maxURL)]), UrlCut: len(whole) > maxURL, Count: 1, Via: via,
+	}}
+}
+
+func (in *inspector) note(x *exchange) {
+	outcome, record := event.Success, x.record
+	record.SentBytes, record.ReceivedBytes = x.sent.Load(), x.received.Load()
+	if refusal, refused := errors.AsType[netpolicy.Verdict](x.failure); refused {
+		outcome, record.Rule, record.Message = event.Denied, refusal.Rule, text(refusal.Message)
+	} else if x.failure != nil {
+		outcome, record.Message = event.Failure, text(x.failure.Error())
+	}
+	// A ledger that fails ends the session.
+	_ = in.gateway.journal.note(in.process, event.Observation{Kind: event.HTTPRequest, Outcome: outcome, Detail: &glassboxv1.Detail{
+		Body: &glassboxv1.Detail_Http{Http: record},
+	}})
+}
+
+func (in *inspector) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	// Whatever the request says, it goes where its connection goes.
+	u := &url.URL{Scheme: in.scheme, Host: in.target.String(), Path: r.URL.Path, RawPath: r.URL.RawPath, RawQuery: r.URL.RawQuery, ForceQuery: r.URL.ForceQuery}
+	x := in.newExchange(r.Method, u, "")
+	noted := sync.OnceFunc(func() { in.note(x) })
+	defer noted()
+	fail := func(err error) {
+		x.failure = err
+		refusal, refused := errors.AsType[netpolicy.Verdict](err)
+		if x.record.Status = http.StatusBadGateway; refused {
+			x.record.Status = http.StatusForbidden
+			in.gateway.denials.add(in.process, r.Method+" "+registry.Origin(u)+u.EscapedPath(), refusal)
+		}
+		status := int(x.record.GetStatus())
+		noted()
+		explain(w, r, status, in.gateway.config.Vault.Mask().String(err.Error()), refusal.Rule)
+	}
+	policy := in.gateway.Policy()
+	verdict := in.rule(policy, r, u)
+	if x.record.Rule = verdict.Rule; !verdict.Allowed {
+		fail(verdict)
+		return
+	}
+	select {
+	case in.gateway.requests <- struct{}{}:
+		defer func() { <-in.gateway.requests }()
+	default:
+		fail(netpolicy.Refusal("network", "a session has at most %d requests under way", maxRequests))
+		return
+	}
+
+	// Without these, net/http would add to the response, or wait for the request's end.
+	w.Header()["Content-Type"], w.Header()["Date"] = nil, nil
+	_ = http.NewResponseController(w).EnableFullDuplex() // HTTP/2 always is
+	proxy := httputil.ReverseProxy{
+		Rewrite: func(p *httputil.ProxyRequest) { passOn(p, u, x) }, FlushInterval: -1, BufferPool: buffers, ErrorLog: quiet,
+		ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, err error) { fail(err) },
+		Transport: roundTripper(func(out *http.Request) (*http.Response, error) {
+			return in.gateway.config.Packages.RoundTrip(out, packages.Gateway{
+				Policy: policy, Send: in.send, Record: func(seen event.Observation) error { return in.gateway.commit(in.process, seen) },
+			})
+		}),
+		ModifyResponse: func(response *http.Response) error {
+			if x.record.Status = uint32(response.StatusCode); response.StatusCode != http.StatusSwitchingProtocols {
+				response.Body = &counted{response.Body, &x.received, func(err error) {
+					x.failure = err
+					if refusal, refused := errors.AsType[netpolicy.Verdict](err); refused {
+						in.gateway.denials.add(in.process, r.Method+" "+registry.Origin(u)+u.EscapedPath(), refusal)
+					}
+				}}
+			}
+			return nil
+		},
+	}
+	proxy.ServeHTTP(finalOnly{w}, r)
+}
+
+func (in *inspector) rule(policy *netpolicy.Policy, r *http.Request, u *url.URL) netpolicy.Verdict {
+	asked := url.URL{Host: cmp.Or(r.Host, u.Host)}
+	claimed, err := netpolicy.ParseTarget(asked.Hostname(), cmp.Or(asked.Port(), strconv.Itoa(int(in.target.Port))))
+	switch upgrade := r.Header.Get("Upgrade"); {
+	case err != nil || claimed != in.target:
+		return netpolicy.Refusal("network", "the request is for %.300q, on a connection to %v", r.Host, in.target)
+	case strings.EqualFold(r.Method, http.MethodConnect) || !strings.HasPrefix(r.URL.Path, "/") && r.URL.Path != "":
+		return netpolicy.Refusal("network", "a tunnel through %v would not be seen", in.target)
+	case upgrade != "" && !strings.EqualFold(upgrade, "websocket"):
+		// Later requests would pass unseen. A server may ignore the wish, so a client copes.
+		r.Header.Del("Upgrade")
+	}
+	return policy.Request(in.target, r.Method, u)
+}
+
+// passOn undoes what a reverse proxy does to protect a server.
+func passOn(p *httputil.ProxyRequest, u *url.URL, x *exchange) {
+	p.Out.URL = u
+	for _, name := range []string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto"} {
+		if values, given := p.In.Header[name]; given {
+			p.Out.Header[name] = values
+		}
+	}
+	if p.Out.Body != nil {
+		p.Out.Body = &counted{p.Out.Body, &x.sent, func(error) {}}
+	}
+}
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
+
+type counted struct {
+	io.ReadCloser
+	total  *atomic.Uint64
+	failed func(error)
+}
+
+func (c *counted) Read(into []byte) (int, error) {
+	n, err := c.ReadCloser.Read(into)
+	if c.total.Add(uint64(n)); err != nil && err != io.EOF {
+		c.failed(err)
+	}
+	return n, err
+}
+
+// finalOnly drops interim responses, whose headers nothing has scrubbed. net/http says "100 Continue" itself.
+type finalOnly struct{ http.ResponseWriter }
+
+func (f finalOnly) WriteHeader(status int) {
+	if status >= http.StatusOK {
+		f.ResponseWriter.WriteHeader(status)
+	}
+}
+
+func (f finalOnly) Unwrap() http.ResponseWriter { return f.ResponseWriter }
+
+type bufferPool struct{ sync.Pool }
+
+var buffers = &bufferPool{sync.Pool{New: func() any { return new([copyBytes]byte) }}}
+
+func (p *bufferPool) Get() []byte {
+	buffer, _ := p.Pool.Get().(*[copyBytes]byte)
+	return buffer[:]
+}
+
+func (p *bufferPool) Put(buffer []byte) { p.Pool.Put((*[copyBytes]byte)(buffer)) }

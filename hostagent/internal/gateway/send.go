@@ -1,0 +1,140 @@
+//go:build linux
+
+package gateway
+
+import (
+	"context"
+	"crypto/tls"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync/atomic"
+
+	"github.com/glassbox/glassbox/hostagent/internal/vault"
+	"github.com/glassbox/glassbox/internal/event"
+	"github.com/glassbox/glassbox/internal/netpolicy"
+	"github.com/glassbox/glassbox/internal/registry"
+	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
+)
+
+// newTransport reaches one target, whatever URL it is given. Its connections end with life.
+func (g *Gateway) newTransport(life context.Context, scheme string, find func(context.Context) (*route, error),
+	dial func(context.Context, *route, string) (net.Conn, error), dialled net.Conn,
+) *http.Transport {
+	var used atomic.Bool
+	return &http.Transport{
+		Proxy: func(r *http.Request) (*url.URL, error) {
+			route, err := find(r.Context())
+			if err != nil || scheme != "http" || dialled != nil {
+				return nil, err
+			}
+			// Proxies commonly refuse to tunnel to port 80.
+			return route.proxies[scheme], nil
+		},
+		DialContext: func(context.Context, string, string) (net.Conn, error) {
+			if dialled != nil && !used.Swap(true) {
+				return dialled, nil
+			}
+			route, err := find(life)
+			if err != nil {
+				return nil, err
+			}
+			way := scheme
+			if dialled != nil {
+				way = "https"
+			}
+			conn, err := dial(life, route, way)
+			if err != nil {
+				return nil, err
+			}
+			return &bounded{conn, context.AfterFunc(life, func() { conn.Close() })}, nil
+		},
+		TLSClientConfig: &tls.Config{RootCAs: g.config.World.roots()}, TLSHandshakeTimeout: dialTimeout,
+		ForceAttemptHTTP2: true, DisableCompression: true, MaxIdleConnsPerHost: 8, MaxResponseHeaderBytes: 4 * maxHeaderBytes,
+		HTTP2: &http.HTTP2Config{MaxReceiveBufferPerStream: 2 << 20, MaxReceiveBufferPerConnection: 4<<20 - 1},
+	}
+}
+
+// bounded is a connection that would otherwise be closed when a context ends.
+type bounded struct {
+	net.Conn
+	release func() bool
+}
+
+func (b *bounded) Close() error {
+	b.release()
+	return b.Conn.Close()
+}
+
+// send is the only way that a request leaves. via is empty for the guest's own.
+func (in *inspector) send(request *http.Request, via string) (*http.Response, error) {
+	if via == "" && request.ProtoMajor == 2 && in.scheme == "http" {
+		return in.lend(in.cleartext, request, in.target)
+	} else if via == "" {
+		return in.lend(in.transport, request, in.target)
+	}
+	x := in.newExchange(request.Method, request.URL, via)
+	defer in.note(x)
+	response, err := in.sendOwn(request, x)
+	if x.failure = err; err == nil {
+		x.record.Status = uint32(response.StatusCode)
+	}
+	return response, err
+}
+
+// sendOwn makes a request that a download needs, under the same rules as the guest's.
+func (in *inspector) sendOwn(request *http.Request, x *exchange) (*http.Response, error) {
+	g, u := in.gateway, request.URL
+	target, err := netpolicy.ParseTarget(u.Hostname(), registry.Port(u))
+	if err != nil {
+		return nil, err
+	}
+	verdict := g.Policy().Redirect(target, u)
+	if x.record.Rule = verdict.Rule; !verdict.Allowed {
+		return nil, netpolicy.Refusal(verdict.Rule, "the download leads to %s, and %s; add that to the registry's files", registry.Origin(u), verdict.Message)
+	}
+	if target == in.target && u.Scheme == in.scheme {
+		return in.lend(in.transport, request, target)
+	}
+	opening := describe(u.Scheme, target)
+	opening.Id, opening.Rule = in.id, verdict.Rule
+	if err := g.commit(in.process, connectionEvent(event.NetOpen, event.Attempt, opening)); err != nil {
+		return nil, err
+	}
+	found, _, err := g.config.World.findRoute(request.Context(), g.Policy(), target)
+	if err != nil {
+		return nil, err
+	}
+	transport := g.newTransport(request.Context(), u.Scheme, func(context.Context) (*route, error) { return found, nil }, g.config.World.dial, nil)
+	return in.lend(transport, request, target)
+}
+
+// lend sends a request with the secrets that its target may have, and takes them out of the response.
+func (in *inspector) lend(transport *http.Transport, request *http.Request, target netpolicy.Target) (*http.Response, error) {
+	// The caller's copy keeps its placeholders, for wherever it is redirected.
+	request = request.Clone(request.Context())
+	if request.Host == "" {
+		request.Host = strings.TrimPrefix(registry.Origin(request.URL), request.URL.Scheme+"://")
+	}
+	loan := in.gateway.config.Vault.Lend(request, target)
+	for _, use := range loan.Uses {
+		seen := event.Observation{Kind: event.SecretUse, Outcome: event.Success, Detail: &glassboxv1.Detail{Body: &glassboxv1.Detail_Secret{Secret: use}}}
+		if use.GetReason() != "" {
+			seen.Outcome = event.Denied
+			in.gateway.denials.add(in.process, target.String(), netpolicy.Refusal("secrets", "%s went as its placeholder: %s", use.GetName(), vault.Refusals[use.GetReason()]))
+		}
+		if err := in.gateway.commit(in.process, seen); err != nil {
+			return nil, err
+		}
+	}
+	response, err := transport.RoundTrip(request)
+	if err != nil {
+		return nil, err
+	}
+	if err := loan.Scrub(response); err != nil {
+		response.Body.Close()
+		return nil, err
+	}
+	return response, nil
+}
