@@ -54,6 +54,14 @@ func TestTheAPIGuidePrintsWhatItShows(t *testing.T) {
 	}
 }
 
+// The demo checks its own record, and fails if a step did not happen.
+func TestTheDemoRuns(t *testing.T) {
+	got := newHost(t).program("bash", succeeds(filepath.Abs("../examples/demo.sh"))(t))
+	if !strings.Contains(got, "The API accepted the token") || strings.Contains(got, "demo-token-") {
+		t.Errorf("want the API to accept a token that is never shown:\n%s", got)
+	}
+}
+
 func TestTheGoClientsExampleRuns(t *testing.T) {
 	h := newHost(t).serveClients()
 	example, err := os.ReadFile("../sdk/go/example_test.go")
