@@ -161,6 +161,8 @@ func TestPackagesAreRuledOnAndRecordedWhoeverFetchesThem(t *testing.T) {
 		for _, e := range b.list(t, b.id, event.PackageInstall) {
 			installs = append(installs, e.Detail.GetPackage().Manager+" "+e.Detail.GetPackage().Name)
 		}
+		// npm may unpack this one before it learns that the other is denied, and then removes it.
+		installs = slices.DeleteFunc(installs, func(install string) bool { return install == "npm wrapper" })
 		slices.Sort(installs)
 		if want := []string{"apt greeter", "apt punctuation", "npm @world/greeter", "npm punctuation", "pip greeter", "pip punctuation"}; !slices.Equal(installs, want) {
 			t.Errorf("installed: %q, want %q", installs, want)
