@@ -172,8 +172,12 @@ func (e *Execution) converse(ctx context.Context, command Command, request *gues
 	if err != nil {
 		return ending{err: err}
 	}
+	hold := mask.HoldMatches
+	if e.terminal {
+		hold = mask.HoldLittle
+	}
 	through := func(counted *tally, to io.Writer, fd uint32) *mask.Writer {
-		return &mask.Writer{Set: e.session.secrets.Mask, Eager: e.terminal, To: io.MultiWriter(counted, &outlet{to, func() {
+		return &mask.Writer{Set: e.session.secrets.Mask, Hold: hold, To: io.MultiWriter(counted, &outlet{to, func() {
 			_ = e.steer(ctx, &guestv1.Steer{Action: &guestv1.Steer_CloseOutput{CloseOutput: fd}}) // it may have exited
 		}})}
 	}

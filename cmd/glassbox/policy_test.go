@@ -115,8 +115,8 @@ func TestWhatPolicyExplainSaysToAddIsEnough(t *testing.T) {
 func TestPolicyExplainPutsTheServersLevelsAbove(t *testing.T) {
 	inFolderWith(t, map[string]string{
 		"server.yaml": `policy: {network: {internet: true, deny: [bad.example]}}
-tenant_defaults: {policy: {network: {allow: [default.example], deny: [no.acme.example]}}}
-tenants: {acme: {policy: {network: {allow: ["*.acme.example"]}}}}
+tenant_defaults: {policy: {network: {allow: [default.example], deny: [a.acme.example]}}}
+tenants: {acme: {policy: {network: {allow: ["*.acme.example"], deny: [no.acme.example]}}}}
 `,
 		"own.yaml": `network: {allow: ["*.acme.example"]}`,
 	})

@@ -16,7 +16,7 @@ func newSessionPolicyCommand() *cobra.Command {
 		Long: `Replace the network and packages sections of a session's own policy, within what
 its tenant is allowed, and print the new version once it is sealed. Connections
 that are no longer allowed are cut.` + serverHelp,
-		Example: `  echo 'network: {}' > closed.yaml
+		Example: `  echo '{network: {}, packages: {}}' > closed.yaml
   glassbox session policy $id closed.yaml`,
 		Args: cobra.ExactArgs(2),
 		RunE: func(cmd *cobra.Command, args []string) error {

@@ -24,9 +24,10 @@ type Set struct {
 	// literals are found by their first bytes, so that many cost no more than one.
 	literals map[[MinBytes]byte][]literal
 	// pairs has a bit for the first two bytes of each, and starts their shorter beginnings.
-	pairs   [1 << 16 / 64]uint64
-	starts  map[string]bool
-	longest int
+	pairs    [1 << 16 / 64]uint64
+	starts   map[string]bool
+	longest  int
+	hasSpace bool
 }
 
 type literal struct{ text, replacement []byte }
@@ -62,7 +63,7 @@ func (s *Set) WithExactly(text, replacement string) *Set { return s.with([]strin
 func (s *Set) with(forms []string, replacement string) *Set {
 	more := &Set{literals: map[[MinBytes]byte][]literal{}, starts: map[string]bool{}}
 	if s != nil {
-		more.patterns, more.pairs, more.longest = s.patterns, s.pairs, s.longest
+		more.patterns, more.pairs, more.longest, more.hasSpace = s.patterns, s.pairs, s.longest, s.hasSpace
 		maps.Copy(more.literals, s.literals)
 		maps.Copy(more.starts, s.starts)
 	}
@@ -74,7 +75,7 @@ func (s *Set) with(forms []string, replacement string) *Set {
 		key, pair := [MinBytes]byte(text), binary.BigEndian.Uint16(text)
 		more.literals[key] = append(slices.Clip(more.literals[key]), literal{text, []byte(replacement)})
 		more.pairs[pair/64] |= 1 << (pair % 64)
-		more.longest = max(more.longest, len(form))
+		more.longest, more.hasSpace = max(more.longest, len(form)), more.hasSpace || bytes.ContainsRune(text, ' ')
 		for size := 1; size < MinBytes; size++ {
 			more.starts[form[:size]] = true
 		}

@@ -30,7 +30,7 @@ func spellings(value string) []string {
 			// Only the characters that no neighbouring byte has a share in.
 			encoded := encoding.EncodeToString([]byte(strings.Repeat("\x00", shift) + value))
 			core := encoded[(shift*8+5)/6 : (shift+len(value))*8/6]
-			forms = append(append(forms, core, url.QueryEscape(core)), pieces(core, 16)...)
+			forms = append(append(forms, core, url.QueryEscape(core)), pieces(core, 12)...)
 		}
 	}
 	// base64(1) and PEM wrap their lines. Wherever else one breaks, it spoils only one short piece.
@@ -44,5 +44,6 @@ func pieces(text string, width int) (all []string) {
 	for piece := range slices.Chunk([]byte(text), width) {
 		all = append(all, string(piece))
 	}
-	return all
+	// The last may be too short to look for.
+	return append(all, text[max(0, len(text)-width):])
 }

@@ -15,16 +15,29 @@ const (
 	maxHeld = 256 << 10
 )
 
-// Writer masks a stream, however it is cut into writes. It holds back only
-// what may be the start of a match.
+// Hold is what a Writer keeps back, in case a match goes on in the next write.
+type Hold int
+
+const (
+	// HoldMatches keeps back only what may be the start of a match.
+	HoldMatches Hold = iota
+	// HoldLittle is for terminals: it keeps back no unfinished line, and no
+	// start of a value under four bytes.
+	HoldLittle
+	// HoldWords keeps back the last word, and HoldAll as much as any match may
+	// need. Unlike the others, they do not show a reader who can choose the text
+	// whether it ends in the start of a value.
+	HoldWords
+	HoldAll
+)
+
+// Writer masks a stream, however it is cut into writes.
 type Writer struct {
 	// To gets the masked stream.
 	To io.Writer
 	// Set is asked at each write, so it may grow.
-	Set func() *Set
-	// Eager is for terminals and sockets, where a reply is awaited: it holds
-	// back no unfinished line, and no start of a value under four bytes.
-	Eager bool
+	Set  func() *Set
+	Hold Hold
 
 	// text[:passed] has been written, and is kept for matches that began in it.
 	text   []byte
@@ -40,7 +53,7 @@ func (w *Writer) Write(data []byte) (int, error) {
 	return len(data), w.pass(set, false)
 }
 
-// Flush writes what was held back, at the stream's end.
+// Flush writes what was held back, at the end of a stream or message.
 func (w *Writer) Flush() error {
 	if len(w.text) == 0 {
 		return nil
@@ -76,16 +89,26 @@ func (w *Writer) pass(set *Set, last bool) error {
 // unsettled returns from where text may be part of a later match, and from where it must wait.
 func (w *Writer) unsettled(set *Set) (keep, wait int) {
 	keep = max(0, len(w.text)-set.longest)
+	switch w.Hold {
+	case HoldAll:
+		return keep, keep
+	case HoldWords:
+		breaks := "\r\n "
+		if set.hasSpace {
+			breaks = "\r\n"
+		}
+		return keep, keep + bytes.LastIndexAny(w.text[keep:], breaks) + 1
+	}
 	for keep < len(w.text) && !set.begins(w.text[keep:]) {
 		keep++
 	}
 	wait = keep
-	if w.Eager && len(w.text)-keep <= eagerBytes {
+	if w.Hold == HoldLittle && len(w.text)-keep <= eagerBytes {
 		wait = len(w.text)
 	}
 	if len(set.patterns) > 0 {
 		line := max(bytes.LastIndexAny(w.text, "\r\n")+1, len(w.text)-maxLine)
-		if keep = min(keep, line); !w.Eager {
+		if keep = min(keep, line); w.Hold != HoldLittle {
 			wait = keep
 		}
 	}
@@ -100,10 +123,10 @@ type Reader struct {
 	err    error
 }
 
-// NewReader takes set and eager as a Writer does.
-func NewReader(from io.Reader, set func() *Set, eager bool) *Reader {
+// NewReader keeps back the last word, as HoldWords does.
+func NewReader(from io.Reader, set *Set) *Reader {
 	r := &Reader{from: from}
-	r.writer = Writer{To: &r.masked, Set: set, Eager: eager}
+	r.writer = Writer{To: &r.masked, Set: func() *Set { return set }, Hold: HoldWords}
 	return r
 }
 

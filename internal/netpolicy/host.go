@@ -95,7 +95,9 @@ func ParseHosts(text string) (h Hosts, err error) {
 // Match reports whether t is one of the hosts.
 func (h Hosts) Match(t Target) bool { return h.hasName(t.Name) && (h.Port == 0 || h.Port == t.Port) }
 
-func (h Hosts) hasName(name string) bool { return name != "" && name == h.name || h.wildBytes(name) > 0 }
+func (h Hosts) hasName(name string) bool {
+	return name != "" && name == h.name || h.wildBytes(name) > 0
+}
 
 // wildBytes is how much of name the "*" stands for.
 func (h Hosts) wildBytes(name string) int {

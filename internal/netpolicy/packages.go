@@ -120,20 +120,27 @@ func (p *Policy) Package(wanted registry.Package) (Verdict, []Pin) {
 	return p.decidePackage(func(*level) registry.Package { return wanted })
 }
 
-// PackageAt is Package for a request. Each level goes by its own registries'
-// reading of u, so that a lower one cannot pass a package off as another.
-func (p *Policy) PackageAt(u *url.URL, wanted registry.Package) (Verdict, []Pin) {
+// PackageAt is Package for a URL. Each level goes by its own reading of it, so
+// that a lower one cannot pass a package off as another, or as an index.
+func (p *Policy) PackageAt(u *url.URL, item registry.Item) (Verdict, []Pin) {
 	return p.decidePackage(func(l *level) registry.Package {
-		if item, from := (&Policy{levels: []*level{l}}).Identify(u); from != nil && item.Role != registry.Index {
-			return item.Package
+		own, _ := l.identify(u)
+		if own.Role == 0 {
+			own = item
 		}
-		return wanted
+		if own.Role == registry.Index {
+			return registry.Package{}
+		}
+		return own.Package
 	})
 }
 
 func (p *Policy) decidePackage(reading func(*level) registry.Package) (_ Verdict, pins []Pin) {
 	verdict := p.decide(func(l *level) Verdict {
 		wanted := reading(l)
+		if wanted.Manager == "" {
+			return allowed("")
+		}
 		verdict := l.allowsPackage(wanted)
 		pinned, found := l.pinOf(wanted)
 		switch named := l.pins[pinKey(wanted)]; {

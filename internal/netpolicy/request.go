@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
 
 	"github.com/glassbox/glassbox/internal/registry"
@@ -26,9 +27,13 @@ func (p *Policy) request(t Target, method string, u *url.URL, redirected bool) V
 	return p.decide(func(l *level) Verdict { return l.request(t, method, u, redirected) })
 }
 
+var encodedSlash = regexp.MustCompile(`%2[fF]`)
+
 func (l *level) request(t Target, method string, u *url.URL, redirected bool) Verdict {
-	cleanPath, plain := readPath(u.Path)
-	asked := fmt.Sprintf("%.20s %.200s", method, u.EscapedPath())
+	cleanPath, plain := registry.CleanPath(u.Path), !twoReadings.MatchString(u.Path)
+	// To some servers an encoded slash is part of its segment.
+	unsplit, _ := url.PathUnescape(encodedSlash.ReplaceAllString(u.EscapedPath(), "%252F"))
+	asked := method + " " + u.EscapedPath()
 	ambiguous := func(rule string) Verdict {
 		return Refusal(rule, "%s has a path that a server could read in two ways", asked)
 	}
@@ -39,7 +44,7 @@ func (l *level) request(t Target, method string, u *url.URL, redirected bool) Ve
 		if len(r.paths) > 0 && !plain {
 			return ambiguous(r.place)
 		}
-		if r.picksRequest(method, cleanPath) {
+		if r.picksRequest(method, cleanPath) || r.picksRequest(method, registry.CleanPath(unsplit)) {
 			return Refusal(r.place, "%s is denied on %s", asked, t.Host())
 		}
 	}
@@ -50,6 +55,8 @@ func (l *level) request(t Target, method string, u *url.URL, redirected bool) Ve
 		case !found && (!redirected || !known.Holds(u) && registry.Origin(u) != registry.Origin(known.URL)):
 		case !plain:
 			return ambiguous(place)
+		case item.Role == registry.Publish:
+			return Refusal(place, "the registry is read-only, so nothing can be pushed to %s", item.Name)
 		case !reads(method, item.Role):
 			return Refusal(place, "the registry is read-only, so %s is refused", asked)
 		default:
@@ -79,24 +86,45 @@ func reads(method string, role registry.Role) bool {
 	if role == registry.GitFetch {
 		return method == http.MethodPost
 	}
-	return role != registry.Publish && (method == http.MethodGet || method == http.MethodHead)
+	return method == http.MethodGet || method == http.MethodHead
 }
 
-// Identify says what u is, and which registries of any level agree. Where
-// they differ, the reading that more rules apply to wins, then the higher level's.
+// Identify says what u is, and which registries agree. Where levels differ, the
+// reading that more rules apply to wins, then the higher level's. With no
+// registries, it is only what u looks like; with no Role, nothing at all.
 func (p *Policy) Identify(u *url.URL) (item registry.Item, from []*registry.Registry) {
 	for _, l := range slices.Backward(p.levels) {
-		for _, known := range l.registries {
-			found, ok := known.Identify(u)
-			if ok && (from == nil || rank(found) > rank(item)) {
-				item, from = found, nil
-			}
-			if ok && found == item && !slices.ContainsFunc(from, func(r *registry.Registry) bool { return *r.URL == *known.URL }) {
-				from = append(from, known)
-			}
+		found, agreeing := l.identify(u)
+		switch {
+		case found.Role == 0:
+		// That an index's name ends as an archive's does means little.
+		case item.Role == 0, rank(found) > rank(item) && (agreeing != nil || found.Manager != registry.Download),
+			from == nil && agreeing != nil && item.Manager == registry.Download:
+			item, from = found, agreeing
+		case found == item && from == nil:
+			from = agreeing
 		}
 	}
 	return item, from
+}
+
+func (l *level) identify(u *url.URL) (item registry.Item, from []*registry.Registry) {
+	for _, known := range l.registries {
+		found, ok := known.Identify(u)
+		if ok && (from == nil || rank(found) > rank(item)) {
+			item, from = found, nil
+		}
+		if ok && found == item {
+			from = append(from, known)
+		}
+	}
+	if from != nil {
+		return item, from
+	}
+	if guessed, looksSo := registry.Guess(u); looksSo {
+		return guessed, nil
+	}
+	return registry.Item{}, nil
 }
 
 func rank(item registry.Item) int {

@@ -121,10 +121,3 @@ func (r *rule) picksRequest(method, cleanPath string) bool {
 
 // Dot segments, backslashes, control characters, and any of them encoded twice.
 var twoReadings = regexp.MustCompile(`(?i)/\.\.[\s.]*(/|;|$)|[\\\x00-\x1f]|%(2e|2f|5c|25)`)
-
-var pathParameters = regexp.MustCompile(`;[^/]*`)
-
-// readPath returns a decoded path as the rules compare it, unless a server might read it otherwise.
-func readPath(decoded string) (string, bool) {
-	return path.Clean("/" + pathParameters.ReplaceAllString(decoded, "")), !twoReadings.MatchString(decoded)
-}

@@ -46,13 +46,16 @@ var (
 	goSums    = regexp.MustCompile(`^sumdb/[\w.-]+/(supported|latest|lookup/[\w.~!/@+-]+|tile/[\w./]+)$`)
 	crate     = regexp.MustCompile(`/([\w-]+)/(\d[\w.+-]*)/download$|/([\w-]+?)-(\d+\.\d+\.\d[\w.+-]*)\.crate$`)
 	crateList = regexp.MustCompile(`^(?:[12]|3/[\w-]|[\w-]{2}/[\w-]{2})/([\w-]+)$`)
-	gitPath   = regexp.MustCompile(`^((?:/[\w.~@+-]+)+?)(?:\.git)?/(info/refs|git-upload-pack|git-receive-pack)$`)
+	gitPath   = regexp.MustCompile(`^((?:/[\w.~@+-]+)+)/(info/refs|git-upload-pack|git-receive-pack)$`)
 	archive   = regexp.MustCompile(`(?i)\.(zip|tar|tgz|txz|gz|bz2|xz|zst|7z|jar|rpm|apk|gem|crate|conda|sh|exe|appimage)$`)
 )
 
 // Identify says what u is to this registry. It knows only what the manager
 // reads, so that no other spelling of a package's URL slips past the rules.
 func (r *Registry) Identify(u *url.URL) (item Item, known bool) {
+	if strings.Contains(u.Path, ";") || strings.Contains(u.Path, "/./") {
+		return Item{Package: Package{Manager: r.Manager}}, false
+	}
 	rest, inside := below(r.URL, u)
 	// Many registries keep their files beside the index, not below it.
 	nearby := Origin(u) == Origin(r.URL) || r.Holds(u)
@@ -78,6 +81,7 @@ func (r *Registry) Identify(u *url.URL) (item Item, known bool) {
 
 // Guess says what u is by its looks, on a host that is no registry.
 func Guess(u *url.URL) (Item, bool) {
+	u = &url.URL{Scheme: u.Scheme, Host: u.Host, Path: CleanPath(u.Path), RawQuery: u.RawQuery}
 	name := path.Base(u.Path)
 	if item := identifyGit(u); item.Role == GitRefs || item.Role == GitFetch {
 		return item, true
@@ -92,6 +96,13 @@ func Guess(u *url.URL) (Item, bool) {
 		return item, true
 	}
 	return download(u), archive.MatchString(name)
+}
+
+var pathParameters = regexp.MustCompile(`;[^/]*`)
+
+// CleanPath drops from a path what many servers ignore.
+func CleanPath(text string) string {
+	return path.Clean("/" + pathParameters.ReplaceAllString(text, ""))
 }
 
 func download(u *url.URL) Item {
@@ -204,7 +215,7 @@ func identifyGit(u *url.URL) Item {
 	if m == nil {
 		return Item{}
 	}
-	item := Item{Package{Manager: Git, Name: authority(u) + m[1]}, Publish}
+	item := Item{Package{Manager: Git, Name: authority(u) + path.Clean(strings.TrimSuffix(path.Clean(m[1]), ".git"))}, Publish}
 	if m[2] == "info/refs" && u.RawQuery == "service=git-upload-pack" {
 		item.Role = GitRefs
 	} else if m[2] == "git-upload-pack" {
@@ -213,12 +224,16 @@ func identifyGit(u *url.URL) Item {
 	return item
 }
 
-var gitWant = regexp.MustCompile(`[0-9a-f]{4}want ([0-9a-f]{64}|[0-9a-f]{40})`)
+var (
+	gitWant     = regexp.MustCompile(`(?i)[0-9a-f]{4}want ([0-9a-f]{64}|[0-9a-f]{40})`)
+	gitQuestion = regexp.MustCompile(`^(0000$|001[34]command=ls-refs)`)
+)
 
-// Wanted returns the first commit that the body of a GitFetch asks for, if any.
-func Wanted(body []byte) string {
+// Wanted reads the start of a GitFetch's body. It returns the first commit
+// asked for, if that is plain, and false only if no pack can come of it.
+func Wanted(body []byte) (commit string, fetches bool) {
 	if m := gitWant.FindSubmatch(body); m != nil {
-		return string(m[1])
+		return strings.ToLower(string(m[1])), true
 	}
-	return ""
+	return "", !gitQuestion.Match(body)
 }

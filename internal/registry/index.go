@@ -17,19 +17,20 @@ import (
 // ErrUnlisted means that an index does not name a file.
 var ErrUnlisted = errors.New("the registry's index does not list it")
 
-// maxEntryBytes bounds one tag, line or paragraph of an index.
+// maxEntryBytes bounds one tag, line or value of an index.
 const maxEntryBytes = 4 << 20
 
 // IndexOf returns where a package's files are listed, and what to accept from
 // there. It returns nil for managers that have no page for each package.
 func (r *Registry) IndexOf(name string) (_ *url.URL, accept string) {
+	base := &url.URL{Scheme: r.URL.Scheme, Host: r.URL.Host, Path: r.URL.Path + "/"}
 	switch r.Manager {
 	case Pip:
-		return r.URL.JoinPath(name + "/"), "application/vnd.pypi.simple.v1+json, text/html;q=0.1"
+		return base.JoinPath(name + "/"), "application/vnd.pypi.simple.v1+json, text/html;q=0.1"
 	case NPM:
-		return r.URL.JoinPath(strings.Replace(name, "/", "%2f", 1)), "application/vnd.npm.install-v1+json, application/json;q=0.8"
+		return base.JoinPath(strings.Replace(name, "/", "%2f", 1)), "application/vnd.npm.install-v1+json, application/json;q=0.8"
 	case Cargo:
-		return r.URL.JoinPath(crateFolder(strings.ToLower(name)), strings.ToLower(name)), "text/plain, */*"
+		return base.JoinPath(crateFolder(strings.ToLower(name)), strings.ToLower(name)), "text/plain, */*"
 	}
 	return nil, ""
 }
@@ -49,13 +50,35 @@ func crateFolder(name string) string {
 func Listed(p Package, u *url.URL, contentType string, index io.Reader) ([]Digest, error) {
 	switch {
 	case p.Manager == NPM:
-		return listedByNPM(p.Version, json.NewDecoder(index))
+		return listedByNPM(p.Version, newDecoder(index))
 	case p.Manager == Cargo:
 		return listedByCargo(p.Version, index)
 	case strings.Contains(contentType, "json"):
-		return listedInJSON(path.Base(u.Path), json.NewDecoder(index))
+		return listedInJSON(path.Base(u.Path), newDecoder(index))
 	}
 	return listedInHTML(path.Base(u.Path), index)
+}
+
+// oneValue keeps a JSON decoder from reading more than maxEntryBytes ahead.
+type oneValue struct {
+	from    io.Reader
+	decoder *json.Decoder
+	read    int64
+}
+
+func newDecoder(index io.Reader) *json.Decoder {
+	bound := &oneValue{from: index}
+	bound.decoder = json.NewDecoder(bound)
+	return bound.decoder
+}
+
+func (o *oneValue) Read(into []byte) (int, error) {
+	if o.read-o.decoder.InputOffset() > maxEntryBytes {
+		return 0, fmt.Errorf("an entry of the index is larger than %d bytes", maxEntryBytes)
+	}
+	n, err := o.from.Read(into)
+	o.read += int64(n)
+	return n, err
 }
 
 // seekMember leaves the decoder at the value of a key of the next object.

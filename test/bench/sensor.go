@@ -79,7 +79,7 @@ func (w workload) bench(ctx context.Context, b *bench) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, bare.close()) }()
-	return b.inSession(ctx, func(session *hostagent.Session, records *ledger.Ledger) error {
+	return b.inSession(ctx, nil, func(session *hostagent.Session, records *ledger.Ledger) error {
 		off := func(script string) paired.Trial { return bare.trial(shell(script)...) }
 		on := func(script string) paired.Trial { return sessionTrial(session, shell(script)...) }
 		// An emulator translates code as it first meets it.
@@ -134,7 +134,7 @@ func (w workload) checkRecord(b *bench, records *ledger.Ledger, id record.Stream
 }
 
 // inSession calls use with a default session on the guest that glassbox ships.
-func (b *bench) inSession(ctx context.Context, use func(*hostagent.Session, *ledger.Ledger) error) error {
+func (b *bench) inSession(ctx context.Context, policy *glassboxv1.Policy, use func(*hostagent.Session, *ledger.Ledger) error) error {
 	cache, err := templateCache()
 	guestInit, unread := os.ReadFile(shippedGuest)
 	if err := errors.Join(err, unread); err != nil {
@@ -154,7 +154,7 @@ func (b *bench) inSession(ctx context.Context, use func(*hostagent.Session, *led
 			return err
 		}
 		defer records.Close()
-		session, err := host.Start(ctx, records, hostagent.Spec{Caller: &glassboxv1.Caller{Tenant: "bench"}})
+		session, err := host.Start(ctx, records, hostagent.Spec{Caller: &glassboxv1.Caller{Tenant: "bench"}, Policy: policy})
 		if err != nil {
 			return err
 		}

@@ -108,7 +108,8 @@ func socketAction(s subject) line {
 		text:  fmt.Sprintf("%s %s %s", strings.TrimPrefix(s.Kind, "net."), text(socket.GetProtocol()), address),
 		note:  when(socket.GetVia() != "", "by %s", text(socket.GetVia())),
 	}
-	if s.Kind == event.NetConnect && toGateway(socket) {
+	// The C library tries nscd, which is not there, before each lookup.
+	if s.Kind == event.NetConnect && (toGateway(socket) || string(socket.GetAddress()) == "/var/run/nscd/socket") {
 		l.level = noise
 	}
 	return l

@@ -96,7 +96,9 @@ func httpRequest(s subject) line {
 			times(request.GetCount()), s.why(request)),
 	}
 	reads := request.GetMethod() == http.MethodGet || request.GetMethod() == http.MethodHead
-	if reads && request.GetSentBytes() == 0 && request.GetStatus() < http.StatusBadRequest {
+	if s.Outcome == event.Attempt {
+		l.note = join(l.note, "still under way")
+	} else if reads && request.GetSentBytes() == 0 && request.GetStatus() < http.StatusBadRequest {
 		l.level = noise
 	}
 	return l

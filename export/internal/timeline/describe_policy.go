@@ -34,7 +34,7 @@ func packagePolicy(p *glassboxv1.PackagePolicy) string {
 	}
 	rules := len(p.GetAllow()) + len(p.GetDeny())
 	return join(
-		when(len(managers.names) > 0, "registries for [%s]", &managers),
+		when(len(managers.names) > 0, "registries for %s", &managers),
 		when(rules > 0, "%s", count(rules, "package rule")),
 		when(len(p.GetPins()) > 0, "%s", count(len(p.GetPins()), "pin")),
 		when(p.GetOnlyPinned(), "only pinned packages"),
@@ -49,7 +49,7 @@ func higherLevels(p *glassboxv1.Policy) string {
 func secretSet(s subject) line {
 	secret := s.Detail.GetSecret()
 	return line{level: plain, text: "secret " + word(secret.GetName()) + " set", note: join(
-		when(len(secret.GetHosts()) > 0, "bound to [%s]", s.cut(list(secret.GetHosts()))),
+		when(len(secret.GetHosts()) > 0, "bound to %s", s.cut(list(secret.GetHosts()))),
 		when(secret.GetLifetime() != nil, "for %s", duration(secret.GetLifetime())))}
 }
 

@@ -152,7 +152,7 @@ func TestSecretsPoliciesPortsAndMaskingAreInWords(t *testing.T) {
 	s.call(event.SecretEnd, event.Success, `secret {name: "TOKEN" reason: "expired"}`)
 	s.wantRows(
 		"session opened",
-		"secret TOKEN set  (bound to [a.example], for 1m)",
+		"secret TOKEN set  (bound to a.example, for 1m)",
 		"use secret TOKEN as a file of command 1  (the workload holds its value)",
 		"command 1: '[masked:TOKEN]'  (masked)",
 		"use secret TOKEN for a.example:443  (3 times)",
@@ -164,7 +164,7 @@ func TestSecretsPoliciesPortsAndMaskingAreInWords(t *testing.T) {
 		"failed: forward to port 81  (refused)",
 		"secret TOKEN ended: expired")
 	wantText(t, s.out.String(),
-		"  network    1 network rule to allow\n             registries for [pip]\n             within 1 higher level\n",
+		"  network    1 network rule to allow\n             registries for pip\n             within 1 higher level\n",
 		"  secrets    TOKEN as a file of command 1\n             TOKEN for a.example:443 ×3\n",
 		"masked     text in 1 event", "throttled  the network")
 }

@@ -37,7 +37,7 @@ func (r *run) addExchange(e Event, l line) bool {
 	switch secret, forward := e.Detail.GetSecret(), e.Detail.GetPortForward(); {
 	case e.Kind == event.NetConnection && c != nil:
 		key.party, times, sent, received = destination(c), c.GetCount(), c.GetSentBytes(), c.GetReceivedBytes()
-	case e.Kind == event.HTTPRequest && request != nil:
+	case e.Kind == event.HTTPRequest && request != nil && e.Outcome != event.Attempt:
 		key.party, times, sent, received = origin(string(request.GetUrl())), request.GetCount(), request.GetSentBytes(), request.GetReceivedBytes()
 		name = word(request.GetMethod()) + when(request.GetStatus() != 0, " → %d", request.GetStatus())
 	case (e.Kind == event.PackageDownload || e.Kind == event.PackageInstall) && p != nil:

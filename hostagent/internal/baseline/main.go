@@ -6,7 +6,8 @@
 // It reads one argv at a time as a JSON array, runs it, and prints the
 // nanoseconds taken. Each gets a VM of its own, whose restore and kill count.
 // With -live all share one VM, and only the command counts. Nothing drains the
-// sensor, so a live guest that has one is frozen once its ring fills.
+// sensor, so a live guest that has one is frozen once its ring fills. Each TCP
+// connection, whatever its address, is copied to the same port of the host's loopback.
 package main
 
 import (
@@ -64,7 +65,8 @@ func run(ctx context.Context, store *template.Store, guestInit, scratch string, 
 		err = template.WithParts(snapshot, scratch, func(spec machine.Spec, state *os.File) error {
 			start := time.Now()
 			defer func() { took = time.Since(start) }()
-			return qemu.RunBare(ctx, driver, spec, state, func(control, work, _ net.Conn) error {
+			return qemu.RunBare(ctx, driver, spec, state, func(control, work, network net.Conn) error {
+				defer forward(ctx, network)()
 				guest, err := guestclient.New(control, work)
 				if err != nil {
 					return err

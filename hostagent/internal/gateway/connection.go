@@ -3,10 +3,13 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"net"
 	"net/netip"
+	"net/url"
 	"sync"
 	"time"
 
@@ -31,7 +34,10 @@ type connection struct {
 	process *glassboxv1.Process
 	target  netpolicy.Target
 	// stop ends it with a cause, which is recorded.
-	stop context.CancelCauseFunc
+	stop  context.CancelCauseFunc
+	began time.Time
+	// guest is set once it has been accepted.
+	guest *link.Conn
 
 	// finding makes lookups take turns, without holding up review.
 	finding sync.Mutex
@@ -39,6 +45,8 @@ type connection struct {
 	mu     sync.Mutex
 	record *glassboxv1.Connection
 	route  *route
+	// requests has the method of each that is under way.
+	requests map[*url.URL]string
 	// opaque is set once its bytes pass unread.
 	opaque bool
 	// told is set once its refusal is among the denials.
@@ -65,30 +73,44 @@ func (g *Gateway) refuse(owner *glassboxv1.Process, record *glassboxv1.Connectio
 }
 
 func (g *Gateway) connect(ctx context.Context, attempt *link.Attempt) {
-	ctx, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
-	c := &connection{gateway: g, process: g.config.Owner(ctx, attempt.FromPort, attempt.To), target: g.names.target(attempt.To), stop: stop}
-	c.record = describe("tcp", c.target)
-	verdict := g.enter(c)
-	if !verdict.Allowed {
-		g.refuse(c.process, c.record, c.target, verdict)
+	owner := g.config.Owner(ctx, attempt.FromPort, attempt.To)
+	ctx, c, err := g.begin(ctx, owner, "tcp", g.names.target(attempt.To))
+	if err != nil {
 		return
 	}
 	defer g.leave(c)
 	if c.isLocal() {
 		c.serveLocally(ctx, attempt)
-		return
+	} else {
+		err = c.serve(ctx, attempt)
+		c.conclude(cmp.Or(context.Cause(ctx), err))
 	}
-	began := time.Now()
+	// It keeps its place for as long as it holds memory.
+	if c.guest != nil {
+		c.guest.Drain(ctx)
+	}
+}
+
+// begin admits a connection and puts that on disk, or records its refusal. The
+// context is the connection's own. Call leave when it has ended.
+func (g *Gateway) begin(ctx context.Context, owner *glassboxv1.Process, protocol string, t netpolicy.Target) (context.Context, *connection, error) {
+	c := &connection{gateway: g, process: owner, target: t, record: describe(protocol, t), began: time.Now(), requests: map[*url.URL]string{}}
+	ctx, c.stop = context.WithCancelCause(ctx)
+	verdict := g.enter(c)
+	if !verdict.Allowed {
+		c.stop(verdict)
+		g.refuse(owner, c.record, t, verdict)
+		return ctx, nil, verdict
+	}
+	if c.isLocal() {
+		return ctx, c, nil
+	}
 	c.update(func(record *glassboxv1.Connection) { record.Id, record.Rule = c.id, verdict.Rule })
-	if g.commit(c.process, connectionEvent(event.NetOpen, event.Attempt, c.snapshot())) != nil {
-		return
+	if err := g.commit(ctx, owner, connectionEvent(event.NetOpen, event.Attempt, c.snapshot())); err != nil {
+		g.leave(c)
+		return ctx, nil, err
 	}
-	err := c.serve(ctx, attempt)
-	if cause := context.Cause(ctx); cause != nil {
-		err = cause
-	}
-	c.conclude(err, time.Since(began))
+	return ctx, c, nil
 }
 
 // isLocal reports whether the gateway itself is the server.
@@ -101,6 +123,7 @@ func (c *connection) serveLocally(ctx context.Context, attempt *link.Attempt) {
 	if err != nil {
 		return
 	}
+	c.guest = conn
 	defer conn.Close()
 	if c.target.Port == dnsPort {
 		c.gateway.answerStream(conn, c.process)
@@ -117,8 +140,8 @@ func (g *Gateway) enter(c *connection) netpolicy.Verdict {
 	if !c.isLocal() {
 		verdict = g.Policy().Connect(c.target)
 		if verdict.Allowed && c.target.Name == "" {
-			if byAddress := g.Policy().Address(c.target, c.target.Addr, nil); !byAddress.Allowed {
-				return byAddress
+			if byAddress := g.Policy().Address(c.target, c.target.Addr, nil); !byAddress.Allowed || byAddress.Rule != "" {
+				verdict = byAddress
 			}
 		}
 		if spent, over := errors.AsType[netpolicy.Verdict](g.afford(1, 0)); verdict.Allowed && over {
@@ -139,6 +162,7 @@ func (g *Gateway) enter(c *connection) netpolicy.Verdict {
 }
 
 func (g *Gateway) leave(c *connection) {
+	c.stop(nil)
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	delete(g.open, c)
@@ -182,10 +206,15 @@ func (c *connection) review() error {
 		return verdict
 	}
 	c.mu.Lock()
-	route, opaque, serverName := c.route, c.opaque, c.record.GetServerName()
+	route, opaque, protocol, serverName, requests := c.route, c.opaque, c.record.GetProtocol(), c.record.GetServerName(), maps.Clone(c.requests)
 	c.mu.Unlock()
-	if opaque && c.gateway.inspects(c.target) {
+	if opaque && (policy.Inspects(c.target) || protocol == "tls" && c.gateway.config.Vault.Binds(c.target)) {
 		return netpolicy.Refusal("network", "%v is now inspected; connect again", c.target)
+	}
+	for u, method := range requests {
+		if verdict := policy.Request(c.target, method, u); !verdict.Allowed {
+			return verdict
+		}
 	}
 	if serverName != "" {
 		if err := c.checkServerName(serverName); err != nil {
@@ -236,6 +265,12 @@ func (c *connection) dial(ctx context.Context, r *route, scheme string) (net.Con
 	return conn, err
 }
 
+// onlyRequests reports whether nothing but inspected requests can pass. On
+// other ports than the web's, a host that a secret is bound to may also speak SSH.
+func (c *connection) onlyRequests() bool {
+	return c.gateway.Policy().Inspects(c.target) || c.target.Port == httpPort || c.target.Port == httpsPort && c.gateway.inspects(c.target)
+}
+
 // serve returns when the connection has ended.
 func (c *connection) serve(ctx context.Context, attempt *link.Attempt) (err error) {
 	// What can fail does so before the handshake, and the guest sees it refused.
@@ -243,7 +278,7 @@ func (c *connection) serve(ctx context.Context, attempt *link.Attempt) (err erro
 	policy := c.gateway.Policy()
 	if _, offline := policy.Offline(); !offline || !policy.IsRegistry(c.target) {
 		var route *route
-		if route, err = c.findRoute(ctx); err == nil && !c.gateway.inspects(c.target) && c.target.Port != httpPort {
+		if route, err = c.findRoute(ctx); err == nil && !c.onlyRequests() {
 			upstream, err = c.dial(ctx, route, "https")
 		}
 	}
@@ -257,6 +292,7 @@ func (c *connection) serve(ctx context.Context, attempt *link.Attempt) (err erro
 	if err != nil {
 		return err
 	}
+	c.guest = conn
 	guest := &metered{Conn: conn, ctx: ctx, owner: c}
 	defer guest.Close()
 	defer func() {
@@ -276,9 +312,9 @@ func (c *connection) serve(ctx context.Context, attempt *link.Attempt) (err erro
 	return err
 }
 
-func (c *connection) conclude(err error, took time.Duration) {
+func (c *connection) conclude(err error) {
 	record, outcome := c.snapshot(), event.Success
-	record.Duration = durationpb.New(took)
+	record.Duration = durationpb.New(time.Since(c.began))
 	if refusal, refused := errors.AsType[netpolicy.Verdict](err); refused {
 		c.cut(err)
 		outcome, record.Rule, record.Message = event.Denied, refusal.Rule, text(refusal.Message)

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/glassbox/glassbox/internal/escape"
+	"github.com/glassbox/glassbox/internal/mask"
 	"github.com/glassbox/glassbox/internal/netpolicy"
 	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
 )
@@ -23,6 +24,8 @@ const (
 
 // denials keeps refusals for those who want to know why.
 type denials struct {
+	mask func() *mask.Set
+
 	mu     sync.Mutex
 	recent []*glassboxv1.Denial
 	// byCommand has only the commands that are followed: a guest must not make it grow.
@@ -30,7 +33,7 @@ type denials struct {
 }
 
 func (d *denials) add(owner *glassboxv1.Process, target string, verdict netpolicy.Verdict) {
-	target, message := text(target), text(verdict.Message)
+	target, message := text(d.mask().String(target)), text(d.mask().String(verdict.Message))
 	count := func(list []*glassboxv1.Denial) []*glassboxv1.Denial {
 		at := slices.IndexFunc(list, func(known *glassboxv1.Denial) bool {
 			return known.GetTarget() == target && known.GetMessage() == message

@@ -34,6 +34,8 @@ func explain(w http.ResponseWriter, r *http.Request, status int, reason, rule st
 		header.Set("Content-Type", line)
 	}
 
+	const patience = 5 * time.Second
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(patience)) // it cannot fail
 	// net/http cannot give a status line other words.
 	conn, _, err := http.NewResponseController(w).Hijack()
 	if err != nil {
@@ -45,7 +47,7 @@ func explain(w http.ResponseWriter, r *http.Request, status int, reason, rule st
 		return
 	}
 	defer conn.Close()
-	_ = conn.SetDeadline(time.Now().Add(5 * time.Second))
+	_ = conn.SetDeadline(time.Now().Add(patience))
 	response := http.Response{
 		Status: fmt.Sprint(status, " ", line), StatusCode: status, ProtoMajor: 1, ProtoMinor: 1, Request: r, Close: true,
 		Header: header, Body: io.NopCloser(strings.NewReader(string(body))), ContentLength: int64(len(body)),

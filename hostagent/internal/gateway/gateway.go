@@ -12,6 +12,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"golang.org/x/time/rate"
+
 	"github.com/glassbox/glassbox/hostagent/internal/link"
 	"github.com/glassbox/glassbox/hostagent/internal/packages"
 	"github.com/glassbox/glassbox/hostagent/internal/vault"
@@ -50,6 +52,7 @@ type Gateway struct {
 	names     names
 	journal   journal
 	denials   denials
+	refusing  *rate.Limiter
 	// sent and received count all connections' bytes.
 	sent, received atomic.Uint64
 	charging       sync.Mutex
@@ -65,6 +68,7 @@ type Gateway struct {
 func New(config Config) (*Gateway, error) {
 	g := &Gateway{
 		config: config, open: map[*connection]bool{}, journal: newJournal(config.Record),
+		denials: denials{mask: config.Vault.Mask}, refusing: rate.NewLimiter(calmPerSecond, calmBurst),
 		requests: make(chan struct{}, maxRequests), datagrams: make(chan struct{}, maxDatagrams),
 	}
 	g.rules.Store(newRules(config.Policy))
@@ -148,7 +152,11 @@ func (g *Gateway) inspects(t netpolicy.Target) bool {
 }
 
 // commit records what must be on disk before it is acted on.
-func (g *Gateway) commit(owner *glassboxv1.Process, seen event.Observation) error {
+func (g *Gateway) commit(ctx context.Context, owner *glassboxv1.Process, seen event.Observation) error {
+	// These are never folded, so a flood of them is slowed instead.
+	if seen.Outcome == event.Denied {
+		_ = g.refusing.Wait(ctx) // it is recorded either way
+	}
 	if err := g.journal.note(owner, seen); err != nil {
 		return err
 	}

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -21,7 +20,6 @@ import (
 	"github.com/glassbox/glassbox/hostagent/internal/packages"
 	"github.com/glassbox/glassbox/internal/event"
 	"github.com/glassbox/glassbox/internal/netpolicy"
-	"github.com/glassbox/glassbox/internal/registry"
 	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
 )
 
@@ -55,7 +53,7 @@ func (c *connection) inspect(ctx context.Context, guest net.Conn, scheme string,
 		guest = secure
 	}
 	in := &inspector{connection: c, scheme: scheme}
-	in.transport = c.gateway.newTransport(ctx, scheme, c.findRoute, c.dial, dialled)
+	in.transport = c.newTransport(ctx, scheme, dialled)
 	in.cleartext = in.transport.Clone()
 	in.cleartext.Protocols = &http.Protocols{}
 	in.cleartext.Protocols.SetUnencryptedHTTP2(true)
@@ -63,55 +61,25 @@ func (c *connection) inspect(ctx context.Context, guest net.Conn, scheme string,
 	return nil
 }
 
-// exchange is one request, as it will be recorded.
-type exchange struct {
-	record         *glassboxv1.HttpRequest
-	sent, received atomic.Uint64
-	failure        error
-}
-
-func (in *inspector) newExchange(method string, u *url.URL, via string) *exchange {
-	const maxURL = 4096
-	whole := registry.Origin(u) + u.RequestURI()
-	return &exchange{record: &glassboxv1.HttpRequest{
-		Connection: in.id, Method: text(method), Url: []byte(whole[:min(len(whole), maxURL)]), UrlCut: len(whole) > maxURL, Count: 1, Via: via,
-	}}
-}
-
-func (in *inspector) note(x *exchange) {
-	outcome, record := event.Success, x.record
-	record.SentBytes, record.ReceivedBytes = x.sent.Load(), x.received.Load()
-	if refusal, refused := errors.AsType[netpolicy.Verdict](x.failure); refused {
-		outcome, record.Rule, record.Message = event.Denied, refusal.Rule, text(refusal.Message)
-	} else if x.failure != nil {
-		outcome, record.Message = event.Failure, text(x.failure.Error())
-	}
-	// A ledger that fails ends the session.
-	_ = in.gateway.journal.note(in.process, event.Observation{Kind: event.HTTPRequest, Outcome: outcome, Detail: &glassboxv1.Detail{
-		Body: &glassboxv1.Detail_Http{Http: record},
-	}})
-}
-
 func (in *inspector) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// Whatever the request says, it goes where its connection goes.
 	u := &url.URL{Scheme: in.scheme, Host: in.target.String(), Path: r.URL.Path, RawPath: r.URL.RawPath, RawQuery: r.URL.RawQuery, ForceQuery: r.URL.ForceQuery}
 	x := in.newExchange(r.Method, u, "")
-	noted := sync.OnceFunc(func() { in.note(x) })
-	defer noted()
+	defer x.end()
 	fail := func(err error) {
-		x.failure = err
-		refusal, refused := errors.AsType[netpolicy.Verdict](err)
-		if x.record.Status = http.StatusBadGateway; refused {
-			x.record.Status = http.StatusForbidden
-			in.gateway.denials.add(in.process, r.Method+" "+registry.Origin(u)+u.EscapedPath(), refusal)
+		refusal, status := x.fail(err), http.StatusBadGateway
+		if refusal.Rule != "" {
+			status = http.StatusForbidden
 		}
-		status := int(x.record.GetStatus())
-		noted()
+		x.status.Store(uint32(status))
+		x.end()
 		explain(w, r, status, in.gateway.config.Vault.Mask().String(err.Error()), refusal.Rule)
 	}
+	// Followed first, so that no change of policy can miss it.
+	defer in.follow(r.Method, u)()
 	policy := in.gateway.Policy()
 	verdict := in.rule(policy, r, u)
-	if x.record.Rule = verdict.Rule; !verdict.Allowed {
+	if x.allow(verdict); !verdict.Allowed {
 		fail(verdict)
 		return
 	}
@@ -131,22 +99,29 @@ func (in *inspector) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, err error) { fail(err) },
 		Transport: roundTripper(func(out *http.Request) (*http.Response, error) {
 			return in.gateway.config.Packages.RoundTrip(out, packages.Gateway{
-				Policy: policy, Send: in.send, Record: func(seen event.Observation) error { return in.gateway.commit(in.process, seen) },
+				Policy: policy, Send: in.send, Record: func(seen event.Observation) error { return in.gateway.commit(r.Context(), in.process, seen) },
 			})
 		}),
 		ModifyResponse: func(response *http.Response) error {
-			if x.record.Status = uint32(response.StatusCode); response.StatusCode != http.StatusSwitchingProtocols {
-				response.Body = &counted{response.Body, &x.received, func(err error) {
-					x.failure = err
-					if refusal, refused := errors.AsType[netpolicy.Verdict](err); refused {
-						in.gateway.denials.add(in.process, r.Method+" "+registry.Origin(u)+u.EscapedPath(), refusal)
-					}
-				}}
+			if x.status.Store(uint32(response.StatusCode)); response.StatusCode != http.StatusSwitchingProtocols {
+				response.Body = &counted{response.Body, &x.received, func(err error) { x.fail(err) }}
 			}
 			return nil
 		},
 	}
 	proxy.ServeHTTP(finalOnly{w}, r)
+}
+
+// follow makes a request known to review, until it is over.
+func (in *inspector) follow(method string, u *url.URL) (over func()) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.requests[u] = method
+	return func() {
+		in.mu.Lock()
+		defer in.mu.Unlock()
+		delete(in.requests, u)
+	}
 }
 
 func (in *inspector) rule(policy *netpolicy.Policy, r *http.Request, u *url.URL) netpolicy.Verdict {
@@ -202,6 +177,14 @@ func (f finalOnly) WriteHeader(status int) {
 	if status >= http.StatusOK {
 		f.ResponseWriter.WriteHeader(status)
 	}
+}
+
+// FlushError keeps a gRPC error whole: its headers must also end its stream.
+func (f finalOnly) FlushError() error {
+	if f.Header().Get("Grpc-Status") != "" {
+		return nil
+	}
+	return http.NewResponseController(f.ResponseWriter).Flush()
 }
 
 func (f finalOnly) Unwrap() http.ResponseWriter { return f.ResponseWriter }

@@ -60,7 +60,7 @@ func likeness(seen event.Observation, nameless bool) (event.Observation, string)
 	for _, amount := range amounts(seen.Detail) {
 		*amount = 0
 	}
-	const flood = "a flood of different refusals, only counted"
+	const flood = "a flood of different ones, only counted"
 	switch body := seen.Detail.GetBody().(type) {
 	case *glassboxv1.Detail_Dns:
 		if nameless {
@@ -92,10 +92,12 @@ func (j *journal) note(owner *glassboxv1.Process, seen event.Observation) error 
 	}
 	like, key := likeness(seen, false)
 	if _, repeated := j.repeats[key]; !repeated {
-		if seen.Outcome == event.Denied {
+		// Like a refusal, a query that gets no address leads nowhere.
+		idle := seen.Outcome == event.Denied || seen.Kind == event.DNSQuery && seen.Detail.GetDns().GetAnswer() == ""
+		if idle {
 			j.refusals++
 		}
-		if seen.Outcome != event.Denied || j.refusals <= refusalsKept {
+		if !idle || j.refusals <= refusalsKept {
 			j.repeats[key] = nil
 			return j.record(seen)
 		}

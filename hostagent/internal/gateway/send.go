@@ -5,10 +5,12 @@ package gateway
 import (
 	"context"
 	"crypto/tls"
+	"io"
 	"net"
 	"net/http"
 	"net/url"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/glassbox/glassbox/hostagent/internal/vault"
@@ -18,14 +20,12 @@ import (
 	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
 )
 
-// newTransport reaches one target, whatever URL it is given. Its connections end with life.
-func (g *Gateway) newTransport(life context.Context, scheme string, find func(context.Context) (*route, error),
-	dial func(context.Context, *route, string) (net.Conn, error), dialled net.Conn,
-) *http.Transport {
+// newTransport reaches c's target, whatever URL it is given. Its connections end with life.
+func (c *connection) newTransport(life context.Context, scheme string, dialled net.Conn) *http.Transport {
 	var used atomic.Bool
 	return &http.Transport{
 		Proxy: func(r *http.Request) (*url.URL, error) {
-			route, err := find(r.Context())
+			route, err := c.findRoute(r.Context())
 			if err != nil || scheme != "http" || dialled != nil {
 				return nil, err
 			}
@@ -36,7 +36,7 @@ func (g *Gateway) newTransport(life context.Context, scheme string, find func(co
 			if dialled != nil && !used.Swap(true) {
 				return dialled, nil
 			}
-			route, err := find(life)
+			route, err := c.findRoute(life)
 			if err != nil {
 				return nil, err
 			}
@@ -44,13 +44,13 @@ func (g *Gateway) newTransport(life context.Context, scheme string, find func(co
 			if dialled != nil {
 				way = "https"
 			}
-			conn, err := dial(life, route, way)
+			conn, err := c.dial(life, route, way)
 			if err != nil {
 				return nil, err
 			}
 			return &bounded{conn, context.AfterFunc(life, func() { conn.Close() })}, nil
 		},
-		TLSClientConfig: &tls.Config{RootCAs: g.config.World.roots()}, TLSHandshakeTimeout: dialTimeout,
+		TLSClientConfig: &tls.Config{RootCAs: c.gateway.config.World.roots()}, TLSHandshakeTimeout: dialTimeout,
 		ForceAttemptHTTP2: true, DisableCompression: true, MaxIdleConnsPerHost: 8, MaxResponseHeaderBytes: 4 * maxHeaderBytes,
 		HTTP2: &http.HTTP2Config{MaxReceiveBufferPerStream: 2 << 20, MaxReceiveBufferPerConnection: 4<<20 - 1},
 	}
@@ -75,12 +75,14 @@ func (in *inspector) send(request *http.Request, via string) (*http.Response, er
 		return in.lend(in.transport, request, in.target)
 	}
 	x := in.newExchange(request.Method, request.URL, via)
-	defer in.note(x)
+	defer x.end()
 	response, err := in.sendOwn(request, x)
-	if x.failure = err; err == nil {
-		x.record.Status = uint32(response.StatusCode)
+	if err != nil {
+		x.fail(err)
+		return nil, err
 	}
-	return response, err
+	x.status.Store(uint32(response.StatusCode))
+	return response, nil
 }
 
 // sendOwn makes a request that a download needs, under the same rules as the guest's.
@@ -91,23 +93,40 @@ func (in *inspector) sendOwn(request *http.Request, x *exchange) (*http.Response
 		return nil, err
 	}
 	verdict := g.Policy().Redirect(target, u)
-	if x.record.Rule = verdict.Rule; !verdict.Allowed {
+	if x.allow(verdict); !verdict.Allowed {
 		return nil, netpolicy.Refusal(verdict.Rule, "the download leads to %s, and %s; add that to the registry's files", registry.Origin(u), verdict.Message)
 	}
 	if target == in.target && u.Scheme == in.scheme {
 		return in.lend(in.transport, request, target)
 	}
-	opening := describe(u.Scheme, target)
-	opening.Id, opening.Rule = in.id, verdict.Rule
-	if err := g.commit(in.process, connectionEvent(event.NetOpen, event.Attempt, opening)); err != nil {
-		return nil, err
-	}
-	found, _, err := g.config.World.findRoute(request.Context(), g.Policy(), target)
+	ctx, other, err := g.begin(request.Context(), in.process, u.Scheme, target)
 	if err != nil {
 		return nil, err
 	}
-	transport := g.newTransport(request.Context(), u.Scheme, func(context.Context) (*route, error) { return found, nil }, g.config.World.dial, nil)
-	return in.lend(transport, request, target)
+	var received atomic.Uint64
+	end := func(err error) {
+		other.update(func(record *glassboxv1.Connection) { record.ReceivedBytes = received.Load() })
+		other.conclude(err)
+		g.leave(other)
+	}
+	response, err := in.lend(other.newTransport(ctx, u.Scheme, nil), request.WithContext(ctx), target)
+	if err != nil {
+		end(err)
+		return nil, err
+	}
+	response.Body = &ending{&counted{response.Body, &received, func(error) {}}, sync.OnceFunc(func() { end(context.Cause(ctx)) })}
+	return response, nil
+}
+
+// ending is a body that has a connection to itself.
+type ending struct {
+	io.ReadCloser
+	end func()
+}
+
+func (e *ending) Close() error {
+	defer e.end()
+	return e.ReadCloser.Close()
 }
 
 // lend sends a request with the secrets that its target may have, and takes them out of the response.
@@ -124,13 +143,25 @@ func (in *inspector) lend(transport *http.Transport, request *http.Request, targ
 			seen.Outcome = event.Denied
 			in.gateway.denials.add(in.process, target.String(), netpolicy.Refusal("secrets", "%s went as its placeholder: %s", use.GetName(), vault.Refusals[use.GetReason()]))
 		}
-		if err := in.gateway.commit(in.process, seen); err != nil {
+		if err := in.gateway.commit(request.Context(), in.process, seen); err != nil {
 			return nil, err
 		}
+	}
+	proxy, err := transport.Proxy(request)
+	if err != nil {
+		return nil, err
+	}
+	credentials := proxy != nil && proxy.User != nil
+	if credentials && strings.EqualFold(request.Method, http.MethodTrace) {
+		return nil, netpolicy.Refusal("gateway.proxy", "TRACE would show the proxy's credentials")
 	}
 	response, err := transport.RoundTrip(request)
 	if err != nil {
 		return nil, err
+	}
+	if credentials && response.StatusCode >= http.StatusBadRequest {
+		// A proxy's error page may quote the request.
+		loan.Withhold(basicCredentials(proxy.User))
 	}
 	if err := loan.Scrub(response); err != nil {
 		response.Body.Close()

@@ -232,8 +232,7 @@ func (w *World) tunnel(ctx context.Context, raw net.Conn, proxy *url.URL, t netp
 	}
 	request := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: t.String()}, Host: t.String(), Header: http.Header{}}
 	if proxy.User != nil {
-		password, _ := proxy.User.Password()
-		request.Header.Set("Proxy-Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(proxy.User.Username()+":"+password)))
+		request.Header.Set("Proxy-Authorization", "Basic "+basicCredentials(proxy.User))
 	}
 	if err := request.Write(conn); err != nil {
 		return nil, err
@@ -248,6 +247,11 @@ func (w *World) tunnel(ctx context.Context, raw net.Conn, proxy *url.URL, t netp
 	}
 	// A server that speaks first may have done so already.
 	return &prefixed{conn, io.MultiReader(io.LimitReader(in, int64(in.Buffered())), conn)}, nil
+}
+
+func basicCredentials(user *url.Userinfo) string {
+	password, _ := user.Password()
+	return base64.StdEncoding.EncodeToString([]byte(user.Username() + ":" + password))
 }
 
 // prefixed is a connection some of which has been read ahead.

@@ -1,6 +1,7 @@
 package link
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -153,6 +154,22 @@ func (a *Attempt) Accept() (*Conn, error) {
 type Conn struct {
 	*gonet.TCPConn
 	endpoint tcpip.Endpoint
+}
+
+// Drain returns once the guest has taken all that was written before Close.
+// Until then the stack holds it, for as long as the guest likes.
+func (c *Conn) Drain(ctx context.Context) {
+	for wait := time.Millisecond; ; wait = min(2*wait, time.Second) {
+		if state := tcp.EndpointState(c.endpoint.State()); state != tcp.StateFinWait1 && state != tcp.StateClosing && state != tcp.StateLastAck {
+			return
+		}
+		select {
+		case <-time.After(wait):
+		case <-ctx.Done():
+			c.Reset()
+			return
+		}
+	}
 }
 
 // Reset ends the connection so that the guest cannot take what it got for the whole.

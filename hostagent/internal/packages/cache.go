@@ -24,8 +24,8 @@ import (
 	"github.com/glassbox/glassbox/internal/freespace"
 )
 
-// An entry is one line, "glassbox-package-cache 1 SHA256 CONTENT-TYPE", then
-// the content. One that does not begin so is a miss.
+// An entry is one line, "glassbox-package-cache 1 SHA256 SIZE CONTENT-TYPE",
+// then the content. Nothing is synced, so one that is not so, or not whole, is a miss.
 const entryMagic = "glassbox-package-cache 1 "
 
 // Cache is one tenant's packages and indexes. Several processes may share its folder.
@@ -71,14 +71,13 @@ func (c *Cache) open(k key) *entry {
 	line, err := bufio.NewReader(file).ReadSlice('\n')
 	rest, known := strings.CutPrefix(strings.TrimSuffix(string(line), "\n"), entryMagic)
 	info, failed := file.Stat()
-	if err != nil || failed != nil || !known {
+	fields := strings.SplitN(rest, " ", 3)
+	if err != nil || failed != nil || !known || len(fields) < 3 || fields[1] != fmt.Sprintf("%020d", info.Size()-int64(len(line))) {
 		file.Close()
 		return nil
 	}
 	_ = os.Chtimes(file.Name(), time.Time{}, time.Now()) // only orders eviction
-	found := &entry{SectionReader: io.NewSectionReader(file, int64(len(line)), info.Size()-int64(len(line))), Closer: file}
-	found.sha256, found.contentType, _ = strings.Cut(rest, " ")
-	return found
+	return &entry{io.NewSectionReader(file, int64(len(line)), info.Size()-int64(len(line))), file, fields[0], fields[2]}
 }
 
 func (c *Cache) remove(k key) { _ = os.Remove(c.path(k)) } // it may have been evicted
@@ -101,7 +100,7 @@ func (c *Cache) spool(contentType string, atLeast int64) *spool {
 	if s.file, err = os.OpenFile(c.dir, unix.O_TMPFILE|os.O_RDWR, 0o600); err != nil {
 		return nil
 	}
-	written, err := fmt.Fprintf(s.file, "%s%64s %.200s\n", entryMagic, "", contentType)
+	written, err := fmt.Fprintf(s.file, "%s%64s %20s %.200s\n", entryMagic, "", "", contentType)
 	if s.head = int64(written); err != nil {
 		s.close()
 		return nil
@@ -132,7 +131,7 @@ func (s *spool) close() {
 // keep gives the entry its name. A cache that cannot is only slower.
 func (s *spool) keep(k key, sum []byte) {
 	c := s.cache
-	if _, err := s.file.WriteAt(hex.AppendEncode(nil, sum), int64(len(entryMagic))); err != nil || onDisk(s.head+s.size) > c.limit {
+	if _, err := s.file.WriteAt(fmt.Appendf(nil, "%x %020d", sum, s.size), int64(len(entryMagic))); err != nil || onDisk(s.head+s.size) > c.limit {
 		return
 	}
 	c.mu.Lock()

@@ -5,6 +5,7 @@ package packages
 import (
 	"cmp"
 	"compress/gzip"
+	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"net/http"
 	"net/url"
 	"sync"
+	"time"
 
 	"github.com/glassbox/glassbox/internal/event"
 	"github.com/glassbox/glassbox/internal/netpolicy"
@@ -22,7 +24,15 @@ const (
 	maxIndexes    = 65536
 	maxDebLists   = 256
 	maxIndexBytes = 256 << 20
+	indexesAtOnce = 4
+	// An index that is this new is not fetched again for a file that it lacks.
+	freshFor = time.Minute
 )
+
+type fetched struct {
+	key key
+	at  time.Time
+}
 
 func (x *exchange) indexKey(request *http.Request) key {
 	return keyOf("index", request.URL.String(), request.Header.Get("Accept"), x.scopeOf(request.Header))
@@ -59,7 +69,7 @@ func (s *Session) remember(page *url.URL, k key) {
 	if len(s.indexes) >= maxIndexes {
 		clear(s.indexes)
 	}
-	s.indexes[keyOf(page.String())] = k
+	s.indexes[keyOf(page.String())] = fetched{k, time.Now()}
 }
 
 func (x *exchange) fetchIndex(request *http.Request, send func(*http.Request, string) (*http.Response, error), via string) (*http.Response, error) {
@@ -129,12 +139,18 @@ func (c *copier) close() {
 	}
 }
 
-// readIndex gives read the copy under k, or else fetches the index.
-func (x *exchange) readIndex(u *url.URL, accept string, k key, read func(contentType string, index io.Reader) error) error {
-	if cached := x.cache.open(k); cached != nil {
+// readIndex gives read the session's copy, or else fetches the index.
+func (x *exchange) readIndex(u *url.URL, accept string, last fetched, read func(contentType string, index io.Reader) error) error {
+	select {
+	case x.reading <- struct{}{}:
+		defer func() { <-x.reading }()
+	case <-x.request.Context().Done():
+		return context.Cause(x.request.Context())
+	}
+	if cached := x.cache.open(last.key); cached != nil {
 		defer cached.Close()
 		// A copy may be from before the file was published.
-		if err := read(cached.contentType, cached); !errors.Is(err, registry.ErrUnlisted) || x.offline("") != nil {
+		if err := read(cached.contentType, cached); !errors.Is(err, registry.ErrUnlisted) || x.offline("") != nil || time.Since(last.at) < freshFor {
 			return err
 		}
 	}
@@ -167,9 +183,9 @@ func (x *exchange) listed() (digests []registry.Digest, err error) {
 			return nil, nil
 		}
 		x.mu.Lock()
-		k := x.indexes[keyOf(page.String())]
+		last := x.indexes[keyOf(page.String())]
 		x.mu.Unlock()
-		err = x.readIndex(page, accept, k, func(contentType string, index io.Reader) (err error) {
+		err = x.readIndex(page, accept, last, func(contentType string, index io.Reader) (err error) {
 			digests, err = registry.Listed(x.item.Package, x.request.URL, contentType, index)
 			return err
 		})
@@ -210,7 +226,7 @@ func (d *debLists) listed(x *exchange) ([]registry.Digest, error) {
 	}
 	for ; len(d.unread) > 0; d.unread = d.unread[1:] {
 		list := d.unread[0]
-		err := x.readIndex(list.url, "*/*", list.key, func(_ string, index io.Reader) error { return d.debs.Read(list.from, index) })
+		err := x.readIndex(list.url, "*/*", fetched{key: list.key}, func(_ string, index io.Reader) error { return d.debs.Read(list.from, index) })
 		if err != nil {
 			// The next apt-get update brings it again.
 			d.unread = d.unread[1:]

@@ -30,21 +30,24 @@ import (
 type Session struct {
 	cache *Cache
 	// scope keeps what credentials fetched from the tenant's other sessions.
-	scope     string
-	delivered atomic.Uint64
-	readAhead chan struct{}
+	scope              string
+	delivered          atomic.Uint64
+	readAhead, reading chan struct{}
 
 	Installs
 	debs debLists
 
 	mu sync.Mutex
-	// indexes has the cache key of each package's page, as this session fetched it.
-	indexes map[key]key
+	// indexes has each package's page, as this session fetched it.
+	indexes map[key]fetched
 }
 
 // NewSession begins with nothing downloaded.
 func NewSession(cache *Cache) *Session {
-	return &Session{cache: cache, scope: rand.Text(), readAhead: make(chan struct{}, wholeAtOnce), indexes: map[key]key{}}
+	return &Session{
+		cache: cache, scope: rand.Text(), readAhead: make(chan struct{}, wholeAtOnce), reading: make(chan struct{}, indexesAtOnce),
+		indexes: map[key]fetched{},
+	}
 }
 
 // Gateway is what a request is carried out with.
@@ -70,11 +73,10 @@ type exchange struct {
 // RoundTrip answers a request that the network's rules allow. A refusal is a netpolicy.Verdict.
 func (s *Session) RoundTrip(request *http.Request, gateway Gateway) (*http.Response, error) {
 	x := &exchange{Session: s, Gateway: gateway, request: request}
-	if x.item, x.from = x.Policy.Identify(request.URL); x.from != nil {
+	x.item, x.from = x.Policy.Identify(request.URL)
+	if x.from != nil {
 		x.trimRequest()
-	} else if item, looksSo := registry.Guess(request.URL); looksSo && (item.Role != registry.File || strings.EqualFold(request.Method, http.MethodGet)) {
-		x.item = item
-	} else {
+	} else if x.item.Role == 0 || x.item.Role == registry.File && !strings.EqualFold(request.Method, http.MethodGet) {
 		return x.Send(request, "")
 	}
 	x.action = &glassboxv1.PackageAction{
@@ -84,15 +86,14 @@ func (s *Session) RoundTrip(request *http.Request, gateway Gateway) (*http.Respo
 	if x.from != nil {
 		x.action.Registry = x.from[0].URL.String()
 	}
-	if x.item.Role == registry.Index {
-		return x.index()
-	}
-	verdict, pins := x.Policy.PackageAt(request.URL, x.item.Package)
-	if x.action.Rule = verdict.Rule; !verdict.Allowed {
+	verdict, pins := x.Policy.PackageAt(request.URL, x.item)
+	switch x.action.Rule = verdict.Rule; {
+	case !verdict.Allowed:
 		return nil, x.conclude(verdict)
-	}
-	if x.item.Role == registry.File {
+	case x.item.Role == registry.File || len(pins) > 0:
 		return x.download(pins)
+	case x.item.Role == registry.Index:
+		return x.index()
 	}
 	return x.clone()
 }
@@ -211,11 +212,13 @@ func (x *exchange) clone() (*http.Response, error) {
 	if err := x.offline(x.item.Package); err != nil {
 		return nil, x.conclude(err)
 	}
+	var fetches bool
 	if x.item.Role == registry.GitFetch && x.request.Body != nil {
-		var err error
-		if x.action.Version, err = wantedBy(x.request); err != nil {
+		start, err := peek(x.request)
+		if err != nil {
 			return nil, x.conclude(err)
 		}
+		x.action.Version, fetches = registry.Wanted(start)
 	}
 	x.request.Header.Del("Accept-Encoding")
 	response, err := x.Send(x.request, "")
@@ -225,27 +228,27 @@ func (x *exchange) clone() (*http.Response, error) {
 	// git asks without credentials first, and follows redirects itself.
 	case response.StatusCode > http.StatusUnauthorized:
 		_ = x.conclude(unwelcome(response)) // a ledger that fails ends the session
-	case response.StatusCode == http.StatusOK && x.item.Role == registry.GitFetch && x.action.GetVersion() != "":
+	case response.StatusCode == http.StatusOK && fetches:
 		return x.deliver(response, &delivery{})
 	}
 	return response, nil
 }
 
-func wantedBy(request *http.Request) (string, error) {
-	// Wants come first.
+// peek returns the start of a request's body, and leaves it to be read again.
+func peek(request *http.Request) ([]byte, error) {
 	start, err := io.ReadAll(io.LimitReader(request.Body, 64<<10))
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	request.Body = readCloser{io.MultiReader(bytes.NewReader(start), request.Body), request.Body}
 	if request.Header.Get("Content-Encoding") == "gzip" {
 		plain, err := gzip.NewReader(bytes.NewReader(start))
 		if err != nil {
-			return "", err
+			return nil, err
 		}
 		start, _ = io.ReadAll(io.LimitReader(plain, 64<<10)) // it may be cut short
 	}
-	return registry.Wanted(start), nil
+	return start, nil
 }
 
 type readCloser struct {

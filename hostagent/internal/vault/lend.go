@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -90,6 +91,9 @@ func (l *Loan) swap(text, header string, t netpolicy.Target, overTLS bool) strin
 	return text
 }
 
+// Withhold has Scrub take out one more credential.
+func (l *Loan) Withhold(credential string) { l.bound, l.basic[credential] = true, "[withheld]" }
+
 // Scrub takes values out of a bound host's response.
 func (l *Loan) Scrub(response *http.Response) error {
 	if !l.bound {
@@ -107,7 +111,7 @@ func (l *Loan) Scrub(response *http.Response) error {
 	case response.StatusCode == http.StatusSwitchingProtocols:
 		// Frames state their lengths, so these must not change.
 		socket, _ := response.Body.(io.Writer)
-		body.Reader = mask.NewReader(response.Body, asterisks, true)
+		body.Reader = mask.NewFrameReader(response.Body, mask.WebSocket, asterisks)
 		response.Body = upgraded{body, socket}
 		return nil
 	case response.Body == http.NoBody || response.Request.Method == http.MethodHead:
@@ -117,19 +121,21 @@ func (l *Loan) Scrub(response *http.Response) error {
 		if err != nil {
 			return err
 		}
-		body.Reader = mask.NewReader(plain, func() *mask.Set { return placeholders }, false)
+		body.Reader = mask.NewReader(plain, placeholders)
 	case encoding != "" && encoding != "identity":
 		return fmt.Errorf("the response is encoded as %.20q, so secrets cannot be kept out of it", encoding)
-	case strings.HasPrefix(response.Header.Get("Content-Type"), "application/grpc"):
-		body.Reader = mask.NewReader(response.Body, asterisks, true)
+	case grpc.MatchString(response.Header.Get("Content-Type")):
+		body.Reader = mask.NewFrameReader(response.Body, mask.GRPC, asterisks)
 	default:
-		body.Reader = mask.NewReader(response.Body, func() *mask.Set { return placeholders }, false)
+		body.Reader = mask.NewReader(response.Body, placeholders)
 	}
 	response.Body, response.ContentLength = body, -1
 	response.Header.Del("Content-Length")
 	response.Header.Del("Content-Encoding")
 	return nil
 }
+
+var grpc = regexp.MustCompile(`^application/(grpc(-web)?($|[+;])|connect\+)`)
 
 func scrubHeader(header http.Header, set *mask.Set) {
 	for name, values := range header {

@@ -3140,6 +3140,7 @@ func (x *Connection) GetDuration() *durationpb.Duration {
 }
 
 // HttpRequest is an inspected request, recorded when its response has ended.
+// One that lasts five seconds is also recorded then, as an attempt.
 type HttpRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The id of its connection.
