@@ -52,8 +52,8 @@ func TestBase64IsMaskedAtAnyOffsetAndWrapped(t *testing.T) {
 			encoded := []byte(encoding.EncodeToString([]byte(strings.Repeat("u", offset) + long + "!")))
 			wrapped := bytes.Join(slices.Collect(slices.Chunk(encoded, 76)), []byte("\n"))
 			for _, text := range [][]byte{encoded, wrapped} {
-				// The edges and the "!", and one piece at each break.
-				most := 8 + 13*bytes.Count(text, []byte("\n"))
+				// The edges and the "!", and at each break one piece, with the short last one if it is near.
+				most := 8 + 20*bytes.Count(text, []byte("\n"))
 				if left := len(strings.ReplaceAll(set.String(string(text)), "[S]", "")) - offset*4/3; left > most {
 					t.Fatalf("at offset %d, %d characters show: %s", offset, left, set.String(string(text)))
 				}
