@@ -18,6 +18,8 @@ const (
 	SourceGateway     = "gateway"
 	SourceHypervisor  = "hypervisor"
 	SourceGuestKernel = "guest-kernel"
+	// SourcePipeline is on findings about the record itself, which are in no ledger.
+	SourcePipeline = "pipeline"
 )
 
 // Outcomes say what is known of an action's result.

@@ -611,6 +611,131 @@ func (x *SearchEventsResponse) GetNextPageToken() string {
 	return ""
 }
 
+type ExportEventsRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Filter *EventFilter           `protobuf:"bytes,1,opt,name=filter,proto3" json:"filter,omitempty"`
+	// "ocsf", the default, "json", "cef" or "csv".
+	Format string `protobuf:"bytes,2,opt,name=format,proto3" json:"format,omitempty"`
+	// From an earlier response. Empty for the beginning.
+	Cursor string `protobuf:"bytes,3,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	// Waits for more, instead of ending once all has been sent.
+	Follow        bool `protobuf:"varint,4,opt,name=follow,proto3" json:"follow,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExportEventsRequest) Reset() {
+	*x = ExportEventsRequest{}
+	mi := &file_glassbox_v1_audit_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExportEventsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExportEventsRequest) ProtoMessage() {}
+
+func (x *ExportEventsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_glassbox_v1_audit_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExportEventsRequest.ProtoReflect.Descriptor instead.
+func (*ExportEventsRequest) Descriptor() ([]byte, []int) {
+	return file_glassbox_v1_audit_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *ExportEventsRequest) GetFilter() *EventFilter {
+	if x != nil {
+		return x.Filter
+	}
+	return nil
+}
+
+func (x *ExportEventsRequest) GetFormat() string {
+	if x != nil {
+		return x.Format
+	}
+	return ""
+}
+
+func (x *ExportEventsRequest) GetCursor() string {
+	if x != nil {
+		return x.Cursor
+	}
+	return ""
+}
+
+func (x *ExportEventsRequest) GetFollow() bool {
+	if x != nil {
+		return x.Follow
+	}
+	return false
+}
+
+type ExportEventsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Whole lines, one event each.
+	Data []byte `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
+	// If set, where to resume once this and all earlier data is stored.
+	Cursor        string `protobuf:"bytes,2,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExportEventsResponse) Reset() {
+	*x = ExportEventsResponse{}
+	mi := &file_glassbox_v1_audit_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExportEventsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExportEventsResponse) ProtoMessage() {}
+
+func (x *ExportEventsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_glassbox_v1_audit_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExportEventsResponse.ProtoReflect.Descriptor instead.
+func (*ExportEventsResponse) Descriptor() ([]byte, []int) {
+	return file_glassbox_v1_audit_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *ExportEventsResponse) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+func (x *ExportEventsResponse) GetCursor() string {
+	if x != nil {
+		return x.Cursor
+	}
+	return ""
+}
+
 type DownloadBundleRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	SessionId     string                 `protobuf:"bytes,1,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
@@ -620,7 +745,7 @@ type DownloadBundleRequest struct {
 
 func (x *DownloadBundleRequest) Reset() {
 	*x = DownloadBundleRequest{}
-	mi := &file_glassbox_v1_audit_proto_msgTypes[8]
+	mi := &file_glassbox_v1_audit_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -632,7 +757,7 @@ func (x *DownloadBundleRequest) String() string {
 func (*DownloadBundleRequest) ProtoMessage() {}
 
 func (x *DownloadBundleRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_audit_proto_msgTypes[8]
+	mi := &file_glassbox_v1_audit_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -645,7 +770,7 @@ func (x *DownloadBundleRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DownloadBundleRequest.ProtoReflect.Descriptor instead.
 func (*DownloadBundleRequest) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_audit_proto_rawDescGZIP(), []int{8}
+	return file_glassbox_v1_audit_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *DownloadBundleRequest) GetSessionId() string {
@@ -664,7 +789,7 @@ type DownloadBundleResponse struct {
 
 func (x *DownloadBundleResponse) Reset() {
 	*x = DownloadBundleResponse{}
-	mi := &file_glassbox_v1_audit_proto_msgTypes[9]
+	mi := &file_glassbox_v1_audit_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -676,7 +801,7 @@ func (x *DownloadBundleResponse) String() string {
 func (*DownloadBundleResponse) ProtoMessage() {}
 
 func (x *DownloadBundleResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_audit_proto_msgTypes[9]
+	mi := &file_glassbox_v1_audit_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -689,7 +814,7 @@ func (x *DownloadBundleResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DownloadBundleResponse.ProtoReflect.Descriptor instead.
 func (*DownloadBundleResponse) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_audit_proto_rawDescGZIP(), []int{9}
+	return file_glassbox_v1_audit_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *DownloadBundleResponse) GetData() []byte {
@@ -707,7 +832,7 @@ type GetCheckpointRequest struct {
 
 func (x *GetCheckpointRequest) Reset() {
 	*x = GetCheckpointRequest{}
-	mi := &file_glassbox_v1_audit_proto_msgTypes[10]
+	mi := &file_glassbox_v1_audit_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -719,7 +844,7 @@ func (x *GetCheckpointRequest) String() string {
 func (*GetCheckpointRequest) ProtoMessage() {}
 
 func (x *GetCheckpointRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_audit_proto_msgTypes[10]
+	mi := &file_glassbox_v1_audit_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -732,7 +857,7 @@ func (x *GetCheckpointRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetCheckpointRequest.ProtoReflect.Descriptor instead.
 func (*GetCheckpointRequest) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_audit_proto_rawDescGZIP(), []int{10}
+	return file_glassbox_v1_audit_proto_rawDescGZIP(), []int{12}
 }
 
 type GetCheckpointResponse struct {
@@ -747,7 +872,7 @@ type GetCheckpointResponse struct {
 
 func (x *GetCheckpointResponse) Reset() {
 	*x = GetCheckpointResponse{}
-	mi := &file_glassbox_v1_audit_proto_msgTypes[11]
+	mi := &file_glassbox_v1_audit_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -759,7 +884,7 @@ func (x *GetCheckpointResponse) String() string {
 func (*GetCheckpointResponse) ProtoMessage() {}
 
 func (x *GetCheckpointResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_audit_proto_msgTypes[11]
+	mi := &file_glassbox_v1_audit_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -772,7 +897,7 @@ func (x *GetCheckpointResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetCheckpointResponse.ProtoReflect.Descriptor instead.
 func (*GetCheckpointResponse) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_audit_proto_rawDescGZIP(), []int{11}
+	return file_glassbox_v1_audit_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *GetCheckpointResponse) GetCheckpoint() string {
@@ -842,7 +967,15 @@ const file_glassbox_v1_audit_proto_rawDesc = "" +
 	"page_token\x18\x03 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\tpageToken\"j\n" +
 	"\x14SearchEventsResponse\x12*\n" +
 	"\x06events\x18\x01 \x03(\v2\x12.glassbox.v1.EventR\x06events\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"M\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xa3\x01\n" +
+	"\x13ExportEventsRequest\x120\n" +
+	"\x06filter\x18\x01 \x01(\v2\x18.glassbox.v1.EventFilterR\x06filter\x12\x1f\n" +
+	"\x06format\x18\x02 \x01(\tB\a\xbaH\x04r\x02(\x10R\x06format\x12!\n" +
+	"\x06cursor\x18\x03 \x01(\tB\t\xbaH\x06r\x04(\x80\x80\x04R\x06cursor\x12\x16\n" +
+	"\x06follow\x18\x04 \x01(\bR\x06follow\"B\n" +
+	"\x14ExportEventsResponse\x12\x12\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data\x12\x16\n" +
+	"\x06cursor\x18\x02 \x01(\tR\x06cursor\"M\n" +
 	"\x15DownloadBundleRequest\x124\n" +
 	"\n" +
 	"session_id\x18\x01 \x01(\tB\x15\xbaH\x12r\x102\x0e^[0-9a-f]{32}$R\tsessionId\",\n" +
@@ -854,12 +987,13 @@ const file_glassbox_v1_audit_proto_rawDesc = "" +
 	"checkpoint\x18\x01 \x01(\tR\n" +
 	"checkpoint\x12\x1f\n" +
 	"\vpublic_keys\x18\x02 \x03(\tR\n" +
-	"publicKeys2\xbe\x03\n" +
+	"publicKeys2\x95\x04\n" +
 	"\fAuditService\x12M\n" +
 	"\n" +
 	"ListEvents\x12\x1e.glassbox.v1.ListEventsRequest\x1a\x1f.glassbox.v1.ListEventsResponse\x12U\n" +
 	"\fFollowEvents\x12 .glassbox.v1.FollowEventsRequest\x1a!.glassbox.v1.FollowEventsResponse0\x01\x12S\n" +
-	"\fSearchEvents\x12 .glassbox.v1.SearchEventsRequest\x1a!.glassbox.v1.SearchEventsResponse\x12[\n" +
+	"\fSearchEvents\x12 .glassbox.v1.SearchEventsRequest\x1a!.glassbox.v1.SearchEventsResponse\x12U\n" +
+	"\fExportEvents\x12 .glassbox.v1.ExportEventsRequest\x1a!.glassbox.v1.ExportEventsResponse0\x01\x12[\n" +
 	"\x0eDownloadBundle\x12\".glassbox.v1.DownloadBundleRequest\x1a#.glassbox.v1.DownloadBundleResponse0\x01\x12V\n" +
 	"\rGetCheckpoint\x12!.glassbox.v1.GetCheckpointRequest\x1a\".glassbox.v1.GetCheckpointResponseB@Z>github.com/glassbox/glassbox/proto/glassbox/v1;glassboxv1b\x06proto3"
 
@@ -875,7 +1009,7 @@ func file_glassbox_v1_audit_proto_rawDescGZIP() []byte {
 	return file_glassbox_v1_audit_proto_rawDescData
 }
 
-var file_glassbox_v1_audit_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_glassbox_v1_audit_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_glassbox_v1_audit_proto_goTypes = []any{
 	(*Event)(nil),                  // 0: glassbox.v1.Event
 	(*EventFilter)(nil),            // 1: glassbox.v1.EventFilter
@@ -885,39 +1019,44 @@ var file_glassbox_v1_audit_proto_goTypes = []any{
 	(*FollowEventsResponse)(nil),   // 5: glassbox.v1.FollowEventsResponse
 	(*SearchEventsRequest)(nil),    // 6: glassbox.v1.SearchEventsRequest
 	(*SearchEventsResponse)(nil),   // 7: glassbox.v1.SearchEventsResponse
-	(*DownloadBundleRequest)(nil),  // 8: glassbox.v1.DownloadBundleRequest
-	(*DownloadBundleResponse)(nil), // 9: glassbox.v1.DownloadBundleResponse
-	(*GetCheckpointRequest)(nil),   // 10: glassbox.v1.GetCheckpointRequest
-	(*GetCheckpointResponse)(nil),  // 11: glassbox.v1.GetCheckpointResponse
-	(*timestamppb.Timestamp)(nil),  // 12: google.protobuf.Timestamp
-	(*Detail)(nil),                 // 13: glassbox.v1.Detail
+	(*ExportEventsRequest)(nil),    // 8: glassbox.v1.ExportEventsRequest
+	(*ExportEventsResponse)(nil),   // 9: glassbox.v1.ExportEventsResponse
+	(*DownloadBundleRequest)(nil),  // 10: glassbox.v1.DownloadBundleRequest
+	(*DownloadBundleResponse)(nil), // 11: glassbox.v1.DownloadBundleResponse
+	(*GetCheckpointRequest)(nil),   // 12: glassbox.v1.GetCheckpointRequest
+	(*GetCheckpointResponse)(nil),  // 13: glassbox.v1.GetCheckpointResponse
+	(*timestamppb.Timestamp)(nil),  // 14: google.protobuf.Timestamp
+	(*Detail)(nil),                 // 15: glassbox.v1.Detail
 }
 var file_glassbox_v1_audit_proto_depIdxs = []int32{
-	12, // 0: glassbox.v1.Event.time:type_name -> google.protobuf.Timestamp
-	13, // 1: glassbox.v1.Event.detail:type_name -> glassbox.v1.Detail
-	12, // 2: glassbox.v1.EventFilter.since:type_name -> google.protobuf.Timestamp
-	12, // 3: glassbox.v1.EventFilter.until:type_name -> google.protobuf.Timestamp
+	14, // 0: glassbox.v1.Event.time:type_name -> google.protobuf.Timestamp
+	15, // 1: glassbox.v1.Event.detail:type_name -> glassbox.v1.Detail
+	14, // 2: glassbox.v1.EventFilter.since:type_name -> google.protobuf.Timestamp
+	14, // 3: glassbox.v1.EventFilter.until:type_name -> google.protobuf.Timestamp
 	1,  // 4: glassbox.v1.ListEventsRequest.filter:type_name -> glassbox.v1.EventFilter
 	0,  // 5: glassbox.v1.ListEventsResponse.events:type_name -> glassbox.v1.Event
 	1,  // 6: glassbox.v1.FollowEventsRequest.filter:type_name -> glassbox.v1.EventFilter
 	0,  // 7: glassbox.v1.FollowEventsResponse.events:type_name -> glassbox.v1.Event
 	1,  // 8: glassbox.v1.SearchEventsRequest.filter:type_name -> glassbox.v1.EventFilter
 	0,  // 9: glassbox.v1.SearchEventsResponse.events:type_name -> glassbox.v1.Event
-	2,  // 10: glassbox.v1.AuditService.ListEvents:input_type -> glassbox.v1.ListEventsRequest
-	4,  // 11: glassbox.v1.AuditService.FollowEvents:input_type -> glassbox.v1.FollowEventsRequest
-	6,  // 12: glassbox.v1.AuditService.SearchEvents:input_type -> glassbox.v1.SearchEventsRequest
-	8,  // 13: glassbox.v1.AuditService.DownloadBundle:input_type -> glassbox.v1.DownloadBundleRequest
-	10, // 14: glassbox.v1.AuditService.GetCheckpoint:input_type -> glassbox.v1.GetCheckpointRequest
-	3,  // 15: glassbox.v1.AuditService.ListEvents:output_type -> glassbox.v1.ListEventsResponse
-	5,  // 16: glassbox.v1.AuditService.FollowEvents:output_type -> glassbox.v1.FollowEventsResponse
-	7,  // 17: glassbox.v1.AuditService.SearchEvents:output_type -> glassbox.v1.SearchEventsResponse
-	9,  // 18: glassbox.v1.AuditService.DownloadBundle:output_type -> glassbox.v1.DownloadBundleResponse
-	11, // 19: glassbox.v1.AuditService.GetCheckpoint:output_type -> glassbox.v1.GetCheckpointResponse
-	15, // [15:20] is the sub-list for method output_type
-	10, // [10:15] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	1,  // 10: glassbox.v1.ExportEventsRequest.filter:type_name -> glassbox.v1.EventFilter
+	2,  // 11: glassbox.v1.AuditService.ListEvents:input_type -> glassbox.v1.ListEventsRequest
+	4,  // 12: glassbox.v1.AuditService.FollowEvents:input_type -> glassbox.v1.FollowEventsRequest
+	6,  // 13: glassbox.v1.AuditService.SearchEvents:input_type -> glassbox.v1.SearchEventsRequest
+	8,  // 14: glassbox.v1.AuditService.ExportEvents:input_type -> glassbox.v1.ExportEventsRequest
+	10, // 15: glassbox.v1.AuditService.DownloadBundle:input_type -> glassbox.v1.DownloadBundleRequest
+	12, // 16: glassbox.v1.AuditService.GetCheckpoint:input_type -> glassbox.v1.GetCheckpointRequest
+	3,  // 17: glassbox.v1.AuditService.ListEvents:output_type -> glassbox.v1.ListEventsResponse
+	5,  // 18: glassbox.v1.AuditService.FollowEvents:output_type -> glassbox.v1.FollowEventsResponse
+	7,  // 19: glassbox.v1.AuditService.SearchEvents:output_type -> glassbox.v1.SearchEventsResponse
+	9,  // 20: glassbox.v1.AuditService.ExportEvents:output_type -> glassbox.v1.ExportEventsResponse
+	11, // 21: glassbox.v1.AuditService.DownloadBundle:output_type -> glassbox.v1.DownloadBundleResponse
+	13, // 22: glassbox.v1.AuditService.GetCheckpoint:output_type -> glassbox.v1.GetCheckpointResponse
+	17, // [17:23] is the sub-list for method output_type
+	11, // [11:17] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_glassbox_v1_audit_proto_init() }
@@ -932,7 +1071,7 @@ func file_glassbox_v1_audit_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_glassbox_v1_audit_proto_rawDesc), len(file_glassbox_v1_audit_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   12,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -42,8 +42,10 @@ type Config struct {
 	// For each field that a tenant's own entry leaves out.
 	TenantDefaults *Tenant            `protobuf:"bytes,9,opt,name=tenant_defaults,json=tenantDefaults,proto3" json:"tenant_defaults,omitempty"`
 	Tenants        map[string]*Tenant `protobuf:"bytes,10,rep,name=tenants,proto3" json:"tenants,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Where the record goes from here; nowhere by default.
+	Pipeline      *Pipeline `protobuf:"bytes,11,opt,name=pipeline,proto3" json:"pipeline,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Config) Reset() {
@@ -142,6 +144,13 @@ func (x *Config) GetTenantDefaults() *Tenant {
 func (x *Config) GetTenants() map[string]*Tenant {
 	if x != nil {
 		return x.Tenants
+	}
+	return nil
+}
+
+func (x *Config) GetPipeline() *Pipeline {
+	if x != nil {
+		return x.Pipeline
 	}
 	return nil
 }
@@ -422,7 +431,7 @@ var File_glassbox_v1_config_proto protoreflect.FileDescriptor
 
 const file_glassbox_v1_config_proto_rawDesc = "" +
 	"\n" +
-	"\x18glassbox/v1/config.proto\x12\vglassbox.v1\x1a\x1bbuf/validate/validate.proto\x1a\x18glassbox/v1/policy.proto\x1a\x1egoogle/protobuf/duration.proto\"\x81\x05\n" +
+	"\x18glassbox/v1/config.proto\x12\vglassbox.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1aglassbox/v1/pipeline.proto\x1a\x18glassbox/v1/policy.proto\x1a\x1egoogle/protobuf/duration.proto\"\xb4\x05\n" +
 	"\x06Config\x12\x16\n" +
 	"\x06listen\x18\x01 \x01(\tR\x06listen\x12\"\n" +
 	"\x03tls\x18\x02 \x01(\v2\x10.glassbox.v1.TlsR\x03tls\x12'\n" +
@@ -434,7 +443,8 @@ const file_glassbox_v1_config_proto_rawDesc = "" +
 	"\x06policy\x18\b \x01(\v2\x13.glassbox.v1.PolicyR\x06policy\x12<\n" +
 	"\x0ftenant_defaults\x18\t \x01(\v2\x13.glassbox.v1.TenantR\x0etenantDefaults\x12c\n" +
 	"\atenants\x18\n" +
-	" \x03(\v2 .glassbox.v1.Config.TenantsEntryB'\xbaH$\x9a\x01!\"\x1fr\x1d2\x1b^[a-z0-9][a-z0-9._-]{0,62}$R\atenants\x1aO\n" +
+	" \x03(\v2 .glassbox.v1.Config.TenantsEntryB'\xbaH$\x9a\x01!\"\x1fr\x1d2\x1b^[a-z0-9][a-z0-9._-]{0,62}$R\atenants\x121\n" +
+	"\bpipeline\x18\v \x01(\v2\x15.glassbox.v1.PipelineR\bpipeline\x1aO\n" +
 	"\fTenantsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12)\n" +
 	"\x05value\x18\x02 \x01(\v2\x13.glassbox.v1.TenantR\x05value:\x028\x01\"M\n" +
@@ -487,7 +497,8 @@ var file_glassbox_v1_config_proto_goTypes = []any{
 	nil,                         // 5: glassbox.v1.Config.TenantsEntry
 	(*durationpb.Duration)(nil), // 6: google.protobuf.Duration
 	(*Policy)(nil),              // 7: glassbox.v1.Policy
-	(*Limits)(nil),              // 8: glassbox.v1.Limits
+	(*Pipeline)(nil),            // 8: glassbox.v1.Pipeline
+	(*Limits)(nil),              // 9: glassbox.v1.Limits
 }
 var file_glassbox_v1_config_proto_depIdxs = []int32{
 	1,  // 0: glassbox.v1.Config.tls:type_name -> glassbox.v1.Tls
@@ -497,17 +508,18 @@ var file_glassbox_v1_config_proto_depIdxs = []int32{
 	7,  // 4: glassbox.v1.Config.policy:type_name -> glassbox.v1.Policy
 	4,  // 5: glassbox.v1.Config.tenant_defaults:type_name -> glassbox.v1.Tenant
 	5,  // 6: glassbox.v1.Config.tenants:type_name -> glassbox.v1.Config.TenantsEntry
-	6,  // 7: glassbox.v1.Capacity.queue_wait:type_name -> google.protobuf.Duration
-	6,  // 8: glassbox.v1.Output.retention:type_name -> google.protobuf.Duration
-	8,  // 9: glassbox.v1.Tenant.default_limits:type_name -> glassbox.v1.Limits
-	8,  // 10: glassbox.v1.Tenant.max_limits:type_name -> glassbox.v1.Limits
-	7,  // 11: glassbox.v1.Tenant.policy:type_name -> glassbox.v1.Policy
-	4,  // 12: glassbox.v1.Config.TenantsEntry.value:type_name -> glassbox.v1.Tenant
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	8,  // 7: glassbox.v1.Config.pipeline:type_name -> glassbox.v1.Pipeline
+	6,  // 8: glassbox.v1.Capacity.queue_wait:type_name -> google.protobuf.Duration
+	6,  // 9: glassbox.v1.Output.retention:type_name -> google.protobuf.Duration
+	9,  // 10: glassbox.v1.Tenant.default_limits:type_name -> glassbox.v1.Limits
+	9,  // 11: glassbox.v1.Tenant.max_limits:type_name -> glassbox.v1.Limits
+	7,  // 12: glassbox.v1.Tenant.policy:type_name -> glassbox.v1.Policy
+	4,  // 13: glassbox.v1.Config.TenantsEntry.value:type_name -> glassbox.v1.Tenant
+	14, // [14:14] is the sub-list for method output_type
+	14, // [14:14] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_glassbox_v1_config_proto_init() }
@@ -515,6 +527,7 @@ func file_glassbox_v1_config_proto_init() {
 	if File_glassbox_v1_config_proto != nil {
 		return
 	}
+	file_glassbox_v1_pipeline_proto_init()
 	file_glassbox_v1_policy_proto_init()
 	file_glassbox_v1_config_proto_msgTypes[2].OneofWrappers = []any{}
 	file_glassbox_v1_config_proto_msgTypes[3].OneofWrappers = []any{}

@@ -41,6 +41,9 @@ const (
 	// AuditServiceSearchEventsProcedure is the fully-qualified name of the AuditService's SearchEvents
 	// RPC.
 	AuditServiceSearchEventsProcedure = "/glassbox.v1.AuditService/SearchEvents"
+	// AuditServiceExportEventsProcedure is the fully-qualified name of the AuditService's ExportEvents
+	// RPC.
+	AuditServiceExportEventsProcedure = "/glassbox.v1.AuditService/ExportEvents"
 	// AuditServiceDownloadBundleProcedure is the fully-qualified name of the AuditService's
 	// DownloadBundle RPC.
 	AuditServiceDownloadBundleProcedure = "/glassbox.v1.AuditService/DownloadBundle"
@@ -57,6 +60,8 @@ type AuditServiceClient interface {
 	FollowEvents(context.Context, *v1.FollowEventsRequest) (*connect.ServerStreamForClient[v1.FollowEventsResponse], error)
 	// Across the tenant's sessions, newest session first. Pages as ListEvents does.
 	SearchEvents(context.Context, *v1.SearchEventsRequest) (*v1.SearchEventsResponse, error)
+	// All the tenant's events from a cursor on, in a SIEM's format, at least once each.
+	ExportEvents(context.Context, *v1.ExportEventsRequest) (*connect.ServerStreamForClient[v1.ExportEventsResponse], error)
 	// The zip file that `glassbox verify` checks; of a running session, as far as it is signed.
 	DownloadBundle(context.Context, *v1.DownloadBundleRequest) (*connect.ServerStreamForClient[v1.DownloadBundleResponse], error)
 	// The host log's newest signed checkpoint, and the keys that sign it.
@@ -92,6 +97,12 @@ func NewAuditServiceClient(httpClient connect.HTTPClient, baseURL string, opts .
 			connect.WithSchema(auditServiceMethods.ByName("SearchEvents")),
 			connect.WithClientOptions(opts...),
 		),
+		exportEvents: connect.NewClient[v1.ExportEventsRequest, v1.ExportEventsResponse](
+			httpClient,
+			baseURL+AuditServiceExportEventsProcedure,
+			connect.WithSchema(auditServiceMethods.ByName("ExportEvents")),
+			connect.WithClientOptions(opts...),
+		),
 		downloadBundle: connect.NewClient[v1.DownloadBundleRequest, v1.DownloadBundleResponse](
 			httpClient,
 			baseURL+AuditServiceDownloadBundleProcedure,
@@ -112,6 +123,7 @@ type auditServiceClient struct {
 	listEvents     *connect.Client[v1.ListEventsRequest, v1.ListEventsResponse]
 	followEvents   *connect.Client[v1.FollowEventsRequest, v1.FollowEventsResponse]
 	searchEvents   *connect.Client[v1.SearchEventsRequest, v1.SearchEventsResponse]
+	exportEvents   *connect.Client[v1.ExportEventsRequest, v1.ExportEventsResponse]
 	downloadBundle *connect.Client[v1.DownloadBundleRequest, v1.DownloadBundleResponse]
 	getCheckpoint  *connect.Client[v1.GetCheckpointRequest, v1.GetCheckpointResponse]
 }
@@ -139,6 +151,11 @@ func (c *auditServiceClient) SearchEvents(ctx context.Context, req *v1.SearchEve
 	return nil, err
 }
 
+// ExportEvents calls glassbox.v1.AuditService.ExportEvents.
+func (c *auditServiceClient) ExportEvents(ctx context.Context, req *v1.ExportEventsRequest) (*connect.ServerStreamForClient[v1.ExportEventsResponse], error) {
+	return c.exportEvents.CallServerStream(ctx, connect.NewRequest(req))
+}
+
 // DownloadBundle calls glassbox.v1.AuditService.DownloadBundle.
 func (c *auditServiceClient) DownloadBundle(ctx context.Context, req *v1.DownloadBundleRequest) (*connect.ServerStreamForClient[v1.DownloadBundleResponse], error) {
 	return c.downloadBundle.CallServerStream(ctx, connect.NewRequest(req))
@@ -161,6 +178,8 @@ type AuditServiceHandler interface {
 	FollowEvents(context.Context, *v1.FollowEventsRequest, *connect.ServerStream[v1.FollowEventsResponse]) error
 	// Across the tenant's sessions, newest session first. Pages as ListEvents does.
 	SearchEvents(context.Context, *v1.SearchEventsRequest) (*v1.SearchEventsResponse, error)
+	// All the tenant's events from a cursor on, in a SIEM's format, at least once each.
+	ExportEvents(context.Context, *v1.ExportEventsRequest, *connect.ServerStream[v1.ExportEventsResponse]) error
 	// The zip file that `glassbox verify` checks; of a running session, as far as it is signed.
 	DownloadBundle(context.Context, *v1.DownloadBundleRequest, *connect.ServerStream[v1.DownloadBundleResponse]) error
 	// The host log's newest signed checkpoint, and the keys that sign it.
@@ -192,6 +211,12 @@ func NewAuditServiceHandler(svc AuditServiceHandler, opts ...connect.HandlerOpti
 		connect.WithSchema(auditServiceMethods.ByName("SearchEvents")),
 		connect.WithHandlerOptions(opts...),
 	)
+	auditServiceExportEventsHandler := connect.NewServerStreamHandlerSimple(
+		AuditServiceExportEventsProcedure,
+		svc.ExportEvents,
+		connect.WithSchema(auditServiceMethods.ByName("ExportEvents")),
+		connect.WithHandlerOptions(opts...),
+	)
 	auditServiceDownloadBundleHandler := connect.NewServerStreamHandlerSimple(
 		AuditServiceDownloadBundleProcedure,
 		svc.DownloadBundle,
@@ -212,6 +237,8 @@ func NewAuditServiceHandler(svc AuditServiceHandler, opts ...connect.HandlerOpti
 			auditServiceFollowEventsHandler.ServeHTTP(w, r)
 		case AuditServiceSearchEventsProcedure:
 			auditServiceSearchEventsHandler.ServeHTTP(w, r)
+		case AuditServiceExportEventsProcedure:
+			auditServiceExportEventsHandler.ServeHTTP(w, r)
 		case AuditServiceDownloadBundleProcedure:
 			auditServiceDownloadBundleHandler.ServeHTTP(w, r)
 		case AuditServiceGetCheckpointProcedure:
@@ -235,6 +262,10 @@ func (UnimplementedAuditServiceHandler) FollowEvents(context.Context, *v1.Follow
 
 func (UnimplementedAuditServiceHandler) SearchEvents(context.Context, *v1.SearchEventsRequest) (*v1.SearchEventsResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("glassbox.v1.AuditService.SearchEvents is not implemented"))
+}
+
+func (UnimplementedAuditServiceHandler) ExportEvents(context.Context, *v1.ExportEventsRequest, *connect.ServerStream[v1.ExportEventsResponse]) error {
+	return connect.NewError(connect.CodeUnimplemented, errors.New("glassbox.v1.AuditService.ExportEvents is not implemented"))
 }
 
 func (UnimplementedAuditServiceHandler) DownloadBundle(context.Context, *v1.DownloadBundleRequest, *connect.ServerStream[v1.DownloadBundleResponse]) error {
