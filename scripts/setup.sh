@@ -1,9 +1,10 @@
 #!/usr/bin/env bash
 # Installs what is missing on a Debian or Ubuntu host, and says what.
 #
-#   setup.sh go     a Go that can build this module
-#   setup.sh run    that, and what sessions need
-#   setup.sh test   that, and what the checks need
+#   setup.sh go         a Go that can build this module
+#   setup.sh run        that, and what sessions need
+#   setup.sh test       that, and what the checks need
+#   setup.sh pipeline   only Kafka and ClickHouse, for the checks and the demo
 set -euo pipefail
 cd "$(dirname "$0")/.."
 export PATH="$PWD/bin:$PATH"
@@ -128,6 +129,45 @@ need_python_tools() {
 	cp $wanted $installed
 }
 
+install_kafka() {
+	mvn --batch-mode --quiet --strict-checksums -f tools/kafka/pom.xml dependency:copy-dependencies -DoutputDirectory="$1"
+}
+
+install_clickhouse() {
+	local package digest
+	read -r package digest <tools/clickhouse/package.txt
+	need_packages gcc libc6-dev
+	need_npm
+	npm pack --loglevel error --pack-destination "$1" "$package" >/dev/null
+	sha256sum --quiet --check <<<"$digest  $(echo "$1"/*.tgz)" || die "$package is not the one that tools/clickhouse pins"
+	tar -xzf "$1"/*.tgz -C "$1" --no-same-owner --strip-components 1 package/libchdb.so
+	rm "$1"/*.tgz
+	# shellcheck disable=SC2016 # the loader expands it
+	gcc -o "$1/clickhouse" tools/clickhouse/main.c -L"$1" -lchdb -Wl,-rpath,'$ORIGIN'
+}
+
+# Installs tools/NAME where internal/testpipeline looks for it. All checkouts share that folder.
+need_server() (
+	local folder=${XDG_CACHE_HOME:-$HOME/.cache}/glassbox-test/$1 wanted
+	mkdir -p "${folder%/*}"
+	exec 9>"$folder.lock"
+	flock 9
+	wanted=$(cat "tools/$1"/* | sha256sum)
+	[[ $(cat "$folder/installed.txt" 2>/dev/null) != "$wanted" ]] || exit 0
+	say "installing $1 into $folder"
+	rm -rf "$folder" "$folder.new"
+	mkdir "$folder.new"
+	"install_$1" "$folder.new"
+	echo "$wanted" >"$folder.new/installed.txt"
+	mv "$folder.new" "$folder"
+)
+
+need_pipeline() {
+	command -v mvn >/dev/null || need_packages maven
+	need_server kafka
+	need_server clickhouse
+}
+
 case ${1:-} in
 go)
 	need_go
@@ -141,8 +181,12 @@ test)
 	need_go
 	need_npm
 	need_python_tools
+	need_pipeline
+	;;
+pipeline)
+	need_pipeline
 	;;
 *)
-	die "usage: $0 go|run|test"
+	die "usage: $0 go|run|test|pipeline"
 	;;
 esac
