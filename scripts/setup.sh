@@ -146,6 +146,17 @@ install_clickhouse() {
 	gcc -o "$1/clickhouse" tools/clickhouse/main.c -L"$1" -lchdb -Wl,-rpath,'$ORIGIN'
 }
 
+# Unpacked, since installing it would replace the host's own logger.
+install_rsyslog() {
+	local package
+	update_lists
+	(cd "$1" && xargs apt-get -qq -o APT::Sandbox::User=root download) <tools/rsyslog/packages.txt
+	for package in "$1"/*.deb; do
+		dpkg-deb --extract "$package" "$1"
+		rm "$package"
+	done
+}
+
 # Installs tools/NAME where internal/testpipeline looks for it. All checkouts share that folder.
 need_server() (
 	local folder=${XDG_CACHE_HOME:-$HOME/.cache}/glassbox-test/$1 wanted
@@ -155,10 +166,11 @@ need_server() (
 	wanted=$(cat "tools/$1"/* | sha256sum)
 	[[ $(cat "$folder/installed.txt" 2>/dev/null) != "$wanted" ]] || exit 0
 	say "installing $1 into $folder"
-	rm -rf "$folder" "$folder.new"
+	rm -rf "$folder.new"
 	mkdir "$folder.new"
 	"install_$1" "$folder.new"
 	echo "$wanted" >"$folder.new/installed.txt"
+	rm -rf "$folder"
 	mv "$folder.new" "$folder"
 )
 
@@ -182,6 +194,7 @@ test)
 	need_npm
 	need_python_tools
 	need_pipeline
+	need_server rsyslog
 	;;
 pipeline)
 	need_pipeline

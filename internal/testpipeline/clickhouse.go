@@ -53,7 +53,7 @@ func StartClickHouse(dir string) (*ClickHouse, error) {
 		arguments: []string{
 			filepath.Join(installed, "clickhouse"), "--config-file=config.xml", "--path=" + filepath.Join(dir, "data"),
 			"--listen_host=127.0.0.1", fmt.Sprint("--tcp_port=", ports[0]), fmt.Sprint("--http_port=", ports[1]),
-			"--logger.console=1", "--logger.level=warning", "--query=" + serveQuery,
+			"--logger.console=1", "--log-level=error", "--query=" + serveQuery,
 		},
 		ready: func() error {
 			_, err := c.Query("SELECT 1")

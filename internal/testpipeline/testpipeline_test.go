@@ -121,6 +121,9 @@ func testClickHouse(t *testing.T) {
 		defer conn.Close()
 		return conn.Exec(t.Context(), sql)
 	}
+	if run("wrong", "SELECT 1") == nil {
+		t.Error("a wrong password was let in")
+	}
 	check(t, run(server.Password, "CREATE DATABASE d"))
 	check(t, run(server.Password, "CREATE TABLE d.t ENGINE MergeTree ORDER BY s AS SELECT 'kept' AS s"))
 	for _, end := range []func(){server.Kill, server.Stop} {
