@@ -176,6 +176,7 @@ need_server() (
 
 need_pipeline() {
 	command -v mvn >/dev/null || need_packages maven
+	command -v curl >/dev/null || need_packages curl
 	need_server kafka
 	need_server clickhouse
 }
