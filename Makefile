@@ -16,7 +16,7 @@ VENV := bin/venv
 
 .DEFAULT_GOAL := build
 .NOTPARALLEL:
-.PHONY: help build demo test lint generate fuzz bench clean \
+.PHONY: help build demo test test-slow lint generate fuzz bench clean \
 	setup-go setup-run setup-test check-generated cross
 
 help: ## List the targets
@@ -31,9 +31,12 @@ demo: setup-run build ## Run a job in a microVM, show its timeline, verify it, c
 	@examples/demo.sh
 
 # The race detector needs cgo and would only slow the tests that drive a VM.
-test: setup-test build bin/grpcurl lint check-generated cross ## Run every check, with tests in real VMs
+test: setup-test build bin/grpcurl bin/otlpreceiver lint check-generated cross ## Run every check, with tests in real VMs
 	GLASSBOX_TEST_VM= CGO_ENABLED=1 $(GO) test -race -timeout 20m ./...
 	GLASSBOX_TEST_VM=1 $(GO) test -count=1 -p 1 -timeout 60m ./...
+
+test-slow: setup-go bin/opensearch ## Run the sinks against OpenSearch; needs micromamba
+	GLASSBOX_TEST_SLOW=1 $(GO) test -count=1 -run OpenSearch ./export/internal/sink
 
 lint: setup-test bin/golangci-lint bin/buf ## Lint Go, protobuf, shell and Python
 	bin/golangci-lint run
@@ -81,3 +84,10 @@ bin/golangci-lint: tools/lint/go.mod tools/lint/go.sum | setup-go
 bin/grpcurl: tools/grpcurl/go.mod tools/grpcurl/go.sum | setup-go
 	$(GO) build -C tools/grpcurl -o $(CURDIR)/$@ github.com/fullstorydev/grpcurl/cmd/grpcurl
 	@touch $@
+
+bin/otlpreceiver: $(wildcard tools/otlpreceiver/*) | setup-go
+	$(GO) build -C tools/otlpreceiver -ldflags='-s -w' -o $(CURDIR)/$@ .
+	@touch $@
+
+bin/opensearch:
+	micromamba create --yes --quiet --prefix $(CURDIR)/$@ --override-channels --channel conda-forge opensearch=3.5.0
