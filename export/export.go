@@ -1,5 +1,5 @@
 // Package export turns a session's record into the forms that people and
-// programs read. docs/events.md describes them.
+// programs read. docs/events.md and docs/formats.md describe them.
 //
 // Every view streams in bounded memory, shows events of kinds it does not know
 // and events without their detail, and treats all text as hostile. A view
@@ -10,14 +10,10 @@ import (
 	"fmt"
 	"io"
 	"iter"
-	"maps"
-	"slices"
 	"strings"
 
-	"google.golang.org/protobuf/proto"
-
+	"github.com/glassbox/glassbox/export/internal/siem"
 	"github.com/glassbox/glassbox/ledger/record"
-	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
 )
 
 // Options choose what a view shows.
@@ -30,6 +26,15 @@ type Options struct {
 	// Mixed is for events picked from many sessions. The text format then gives
 	// each one line, with its session and time, and has no header or summary.
 	Mixed bool
+	// Owner, if set, names the host and tenant in every format but text.
+	Owner Owner
+}
+
+// Owner says whose a stream is.
+type Owner interface {
+	// Of returns the origin of the host's log, and the tenant. Either is empty if
+	// it is not known. It is asked whenever the events pass to another stream.
+	Of(record.StreamID) (host, tenant string)
 }
 
 // view is one format being written.
@@ -45,18 +50,16 @@ type Format struct {
 	newView func(io.Writer, Options) view
 }
 
-var formats = map[string]Format{
-	"json": {newJSON},
-	"text": {newText},
-}
-
-// ParseFormat returns the format of that name.
+// ParseFormat returns the format of that name: text, json, ocsf, cef or csv.
 func ParseFormat(name string) (Format, error) {
-	format, ok := formats[strings.ToLower(name)]
-	if !ok {
-		return format, fmt.Errorf("unknown format %q; the formats are %s", name, strings.Join(slices.Sorted(maps.Keys(formats)), ", "))
+	if strings.EqualFold(strings.TrimSpace(name), "text") {
+		return Format{newText}, nil
 	}
-	return format, nil
+	format, err := siem.Parse(name)
+	if err != nil {
+		return Format{}, fmt.Errorf("unknown format %q; the formats are json, text, ocsf, cef and csv", name)
+	}
+	return Format{func(w io.Writer, options Options) view { return newLines(w, format, options) }}, nil
 }
 
 // Write writes the events to w. If they end in an error, it writes those that
@@ -76,19 +79,4 @@ func (f Format) Write(w io.Writer, events iter.Seq2[record.Event, error], option
 		}
 	}
 	return v.end(true)
-}
-
-// undecodable is the state of a detail that is present but not a Detail.
-const undecodable = "undecodable"
-
-// decode returns the event's detail, or nil and why there is none.
-func decode(e record.Event) (*glassboxv1.Detail, string) {
-	if e.State != record.Present {
-		return nil, e.State.String()
-	}
-	detail := &glassboxv1.Detail{}
-	if proto.Unmarshal(e.Detail, detail) != nil {
-		return nil, undecodable
-	}
-	return detail, e.State.String()
 }

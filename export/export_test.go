@@ -128,7 +128,7 @@ func TestADamagedRecordIsShownUpToTheDamageAndNotSummedUp(t *testing.T) {
 	e := stored(t, "file.write", &glassboxv1.Detail{Body: &glassboxv1.Detail_File{
 		File: &glassboxv1.FileAction{File: &glassboxv1.File{Path: []byte("/sound")}},
 	}})
-	for name := range formats {
+	for _, name := range []string{"text", "json", "ocsf", "cef", "csv"} {
 		if got := write(t, name, Options{}, errors.New("damage"), e); !strings.Contains(got, "/sound") || strings.Contains(got, "Summary") {
 			t.Errorf("%s:\n%s", name, got)
 		}

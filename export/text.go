@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"io"
 
+	"github.com/glassbox/glassbox/export/internal/siem"
 	"github.com/glassbox/glassbox/export/internal/timeline"
 	"github.com/glassbox/glassbox/ledger/record"
 )
@@ -27,7 +28,7 @@ func newText(w io.Writer, options Options) view {
 func (t text) add(e record.Event) error { return t.timeline.Add(decoded(e)) }
 
 func decoded(e record.Event) timeline.Event {
-	detail, state := decode(e)
+	detail, state := siem.Decode(e)
 	return timeline.Event{
 		Session: e.Stream, Seq: e.Seq, Time: e.Time,
 		Kind: e.Kind, Source: e.Source, Outcome: e.Outcome,

@@ -43,7 +43,8 @@ key changes, reads of evidence and failed logins.
 The text format is a timeline: a process tree in time order with routine events
 folded, then a summary of what ran and what changed. A "!" in the first column
 marks sensitive reads, denials, limits, gaps and findings. The json format is
-one object a line, with every event in full.
+one object a line, with every event in full. ocsf, cef and csv give each event
+one line, for a SIEM or a spreadsheet.
 
 Reading a bundle does not verify it; 'glassbox verify' does.`,
 		Example: `  glassbox events last
@@ -61,21 +62,23 @@ Reading a bundle does not verify it; 'glassbox verify' does.`,
 				return exitError{exitWrongCall, err}
 			}
 			out := cmd.OutOrStdout()
-			show := func(events iter.Seq2[record.Event, error]) error {
-				return format.Write(out, events, export.Options{Kinds: kinds, All: all, Colour: wantsColour(out), Live: follow})
+			showAs := func(owner export.Owner) eventReader {
+				return func(events iter.Seq2[record.Event, error]) error {
+					return format.Write(out, events, export.Options{Kinds: kinds, All: all, Colour: wantsColour(out), Live: follow, Owner: owner})
+				}
 			}
 			switch _, notSession := parseSession(args[0]); {
 			case strings.HasPrefix(args[0], tenantPrefix) && !follow:
-				return readSession(cmd, args[0], show)
+				return readSession(cmd, args[0], showAs(localOwner{}))
 			case follow, notSession == nil && useServer():
-				return orDataFolder(cmd, args[0], readRemote(cmd, args[0], follow, show))
+				return orDataFolder(cmd, args[0], readRemote(cmd, args[0], follow, showAs(&remoteOwner{cmd: cmd})))
 			case notSession == nil:
-				return readSession(cmd, args[0], show)
+				return readSession(cmd, args[0], showAs(localOwner{}))
 			}
-			return readBundle(cmd, args[0], show)
+			return withBundle(cmd, args[0], func(b *bundle.Bundle) error { return showAs(knownOwner{b.Origin, b.Tenant})(b.Events()) })
 		},
 	}
-	cmd.Flags().StringVar(&formatName, "format", "text", "write this `FORMAT`: text or json")
+	cmd.Flags().StringVar(&formatName, "format", "text", "write this `FORMAT`: text, json, ocsf, cef or csv")
 	cmd.Flags().StringSliceVar(&kindNames, "kind", nil, "show only this `KIND`, such as file.read, file or exec; repeat it, or use commas")
 	cmd.Flags().BoolVar(&all, "all", false, "give every event a line of its own in the timeline, and shorten nothing")
 	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "show a server's session as it goes on, until it ends")
@@ -83,6 +86,10 @@ Reading a bundle does not verify it; 'glassbox verify' does.`,
 }
 
 func readBundle(cmd *cobra.Command, path string, read eventReader) error {
+	return withBundle(cmd, path, func(b *bundle.Bundle) error { return read(b.Events()) })
+}
+
+func withBundle(cmd *cobra.Command, path string, use func(*bundle.Bundle) error) error {
 	file, size, err := openBundleFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		err = fmt.Errorf("%w; give a bundle file, a session's 32-digit id or 'last'", err)
@@ -97,7 +104,7 @@ func readBundle(cmd *cobra.Command, path string, read eventReader) error {
 	}
 	if err == nil {
 		warn(cmd, "reading a bundle does not verify it; for that, run 'glassbox verify'")
-		err = read(b.Events())
+		err = use(b)
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)

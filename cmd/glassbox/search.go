@@ -35,7 +35,7 @@ func newSearchCommand() *cobra.Command {
 the server if GLASSBOX_URL is set, and else from the data folder.
 
 The text format gives each event a line: its session, time and number, and what
-happened. The json format is that of 'glassbox events'.
+happened. The other formats are those of 'glassbox events'.
 
 The exit code is 0 whether or not anything matched. If a session's record is
 damaged, the others are still searched, and it is 1.`,
@@ -61,7 +61,7 @@ damaged, the others are still searched, and it is 1.`,
 	flags.StringVar(&s.given.Outcome, "outcome", "", "only this `OUTCOME`: attempt, success, failure or denied")
 	flags.Var(&s.since, "since", "from this `TIME` on: "+timeForms)
 	flags.Var(&s.until, "until", "before this `TIME`")
-	flags.StringVar(&s.format, "format", "text", "write this `FORMAT`: text or json")
+	flags.StringVar(&s.format, "format", "text", "write this `FORMAT`: text, json, ocsf, cef or csv")
 	flags.UintVar(&s.limit, "limit", 0, "stop after `N` events")
 	flags.StringVar(&s.tenant, "tenant", "", "in the data folder, search the sessions of this `TENANT`, not those of 'run'")
 	return s.cmd
@@ -76,12 +76,12 @@ func (s *search) run() error {
 		return wrongCall(s.cmd, err)
 	}
 	out := s.cmd.OutOrStdout()
-	show := func(events iter.Seq2[record.Event, error]) error {
-		return format.Write(out, s.limited(events), export.Options{Mixed: true, Colour: wantsColour(out), Live: true})
-	}
-	source := s.local
+	source, owner := s.local, export.Owner(localOwner{})
 	if useServer() {
-		source = s.remote
+		source, owner = s.remote, &remoteOwner{cmd: s.cmd}
+	}
+	show := func(events iter.Seq2[record.Event, error]) error {
+		return format.Write(out, s.limited(events), export.Options{Mixed: true, Colour: wantsColour(out), Live: true, Owner: owner})
 	}
 	where, err := source(show)
 	switch {

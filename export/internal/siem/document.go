@@ -57,19 +57,19 @@ type document struct {
 }
 
 type metadata struct {
-	UID             string   `json:"uid"`
-	CorrelationUID  string   `json:"correlation_uid,omitempty"`
-	Sequence        int64    `json:"sequence"`
-	Source          string   `json:"source"`
-	EventCode       string   `json:"event_code"`
-	LogName         string   `json:"log_name,omitempty"`
-	TenantUID       string   `json:"tenant_uid,omitempty"`
-	OriginalTime    string   `json:"original_time,omitempty"`
-	IsTruncated     bool     `json:"is_truncated,omitempty"`
-	UntruncatedSize int      `json:"untruncated_size,omitempty"`
-	Version         string   `json:"version"`
-	Profiles        []string `json:"profiles"`
-	Product         product  `json:"product"`
+	UID            string   `json:"uid"`
+	CorrelationUID string   `json:"correlation_uid,omitempty"`
+	Sequence       int64    `json:"sequence"`
+	Source         string   `json:"source"`
+	EventCode      string   `json:"event_code"`
+	LogName        string   `json:"log_name,omitempty"`
+	TenantUID      string   `json:"tenant_uid,omitempty"`
+	OriginalTime   string   `json:"original_time,omitempty"`
+	IsTruncated    bool     `json:"is_truncated,omitempty"`
+	UntruncatedKiB int      `json:"untruncated_size,omitempty"`
+	Version        string   `json:"version"`
+	Profiles       []string `json:"profiles"`
+	Product        product  `json:"product"`
 }
 
 // named is a user, session, policy, service or resource.

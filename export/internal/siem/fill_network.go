@@ -24,11 +24,9 @@ func (d *draft) socket() string {
 	if ip := address(at.Name); ip != "" && !unix {
 		at = destination("", ip, s.GetPort())
 	}
+	d.DstEndpoint = at
 	if d.e.Kind == event.NetListen {
-		// OCSF has the listener as the source.
-		d.SrcEndpoint, d.ConnectionInfo.DirectionID = at, inbound
-	} else {
-		d.DstEndpoint = at
+		d.ConnectionInfo.DirectionID = inbound
 	}
 	if unix {
 		d.ConnectionInfo.DirectionID = local

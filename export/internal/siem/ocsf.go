@@ -74,7 +74,7 @@ func (d *draft) header() {
 	d.Time, d.SeverityID, d.StatusCode = e.Time.UnixMilli(), e.severity, text(e.Outcome)
 	d.Metadata = metadata{
 		UID: e.Hash.String(), CorrelationUID: e.session(), Sequence: signed(e.Seq), Source: text(e.Source), EventCode: text(e.kind()),
-		LogName: text(e.Host), TenantUID: text(e.Tenant), IsTruncated: e.uncut > 0, UntruncatedSize: e.uncut,
+		LogName: text(e.Host), TenantUID: text(e.Tenant), IsTruncated: e.uncut > 0, UntruncatedKiB: (e.uncut + 1023) / 1024,
 		Version: "1.8.0", Profiles: profiles, Product: product{Name: productName},
 	}
 	switch {
