@@ -36,16 +36,16 @@ test: setup-test build bin/grpcurl bin/otlpreceiver lint check-generated cross #
 	GLASSBOX_TEST_VM=1 $(GO) test -count=1 -p 1 -timeout 60m ./...
 
 test-slow: setup-go bin/opensearch ## Run the sinks against OpenSearch; needs micromamba
-	GLASSBOX_TEST_SLOW=1 $(GO) test -count=1 -run OpenSearch ./export/internal/sink
+	GLASSBOX_TEST_SLOW=1 $(GO) test -count=1 -timeout 30m -run OpenSearch ./export/internal/sink
 
 lint: setup-test bin/golangci-lint bin/buf ## Lint Go, protobuf, shell and Python
 	bin/golangci-lint run
 	bin/buf lint proto
 	bin/buf format proto --diff --exit-code
 	git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck
-	$(VENV)/bin/ruff check --no-cache examples
-	$(VENV)/bin/ruff format --no-cache --diff examples
-	$(VENV)/bin/mypy --strict --cache-dir bin/mypy-cache examples
+	$(VENV)/bin/ruff check --no-cache examples test/testdata/sigma_matches.py
+	$(VENV)/bin/ruff format --no-cache --diff examples test/testdata/sigma_matches.py
+	$(VENV)/bin/mypy --strict --cache-dir bin/mypy-cache examples test/testdata/sigma_matches.py
 
 generate: setup-test bin/buf ## Regenerate the protobuf and BPF code, and the API reference
 	bin/buf generate
