@@ -28,7 +28,7 @@ func (s *server) routes() http.Handler {
 	plain := func(role glassboxv1.Role, pattern string, handle func(http.ResponseWriter, *http.Request) error) {
 		guard(role)(pattern, s.gate.Route(pattern, handle))
 	}
-	evidence := audit.New(s.keys.service.Records)
+	evidence := audit.New(s.keys.service.Records, s.pipeline, s.log)
 	sessionsPath, sessionsHandler := glassboxv1connect.NewSessionServiceHandler(s.sessions, options)
 	auditPath, auditHandler := glassboxv1connect.NewAuditServiceHandler(evidence, options)
 

@@ -26,14 +26,21 @@ import (
 	"github.com/glassbox/glassbox/api/internal/config"
 	"github.com/glassbox/glassbox/api/internal/gate"
 	"github.com/glassbox/glassbox/api/internal/sessions"
+	"github.com/glassbox/glassbox/export/pipeline"
 	"github.com/glassbox/glassbox/hostagent"
 	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
 )
 
 // CheckConfig says why Serve would refuse a configuration.
 func CheckConfig(given *glassboxv1.Config) error {
-	_, err := config.Complete(given)
-	return err
+	if _, err := config.Complete(given); err != nil {
+		return err
+	}
+	p, err := pipeline.Open(given.GetPipeline(), "", nil)
+	if err != nil {
+		return err
+	}
+	return errors.Join(p.CheckSinks(), p.Close())
 }
 
 type server struct {
@@ -43,6 +50,7 @@ type server struct {
 	keys     *Keys
 	gate     *gate.Gate
 	sessions *sessions.Service
+	pipeline *pipeline.Pipeline
 	draining atomic.Bool
 }
 
@@ -52,6 +60,15 @@ func Serve(ctx context.Context, given *glassboxv1.Config, hostConfig hostagent.C
 	s := &server{log: log, metrics: prometheus.NewRegistry()}
 	if s.config, err = config.Complete(given); err != nil {
 		return err
+	}
+	if s.pipeline, err = pipeline.Open(given.GetPipeline(), hostConfig.DataDir, log); err != nil {
+		return err
+	}
+	defer s.pipeline.Close()
+	if s.pushes() {
+		if err := s.pipeline.CheckSinks(); err != nil {
+			return err
+		}
 	}
 	hostConfig.Runtime = s.config.GetRuntime()
 	host, err := hostagent.NewHost(hostConfig)
@@ -88,6 +105,7 @@ func Serve(ctx context.Context, given *glassboxv1.Config, hostConfig hostagent.C
 	if err := host.Prepare(ctx, usual); err != nil {
 		return err
 	}
+	defer s.deliver(ctx)()
 	return s.listen(ctx, host.Isolation())
 }
 

@@ -29,6 +29,9 @@ func ParseKinds(names []string) (Kinds, error) {
 	return kinds, nil
 }
 
+// Names are those that ParseKinds was given, in lower case.
+func (k Kinds) Names() []string { return slices.Clone(k.names) }
+
 // Match says whether events of this kind are picked.
 func (k Kinds) Match(kind string) bool {
 	group, action, dotted := strings.Cut(kind, ".")

@@ -1,8 +1,6 @@
 package ledger
 
 import (
-	"archive/zip"
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -112,55 +110,20 @@ func (l *Ledger) WriteBundle(ctx context.Context, w io.Writer, id record.StreamI
 	if err != nil {
 		return err
 	}
-	buffered := bufio.NewWriterSize(contextWriter{ctx, w}, 256<<10)
-	b := &bundleWriter{zip: zip.NewWriter(buffered), view: view, time: time.Unix(0, stream.Last.Time).UTC()}
-	b.bytes(archive.Format, []byte(archive.FormatLine))
-	b.bytes(archive.Checkpoint, view.Checkpoint)
-	b.stream("", stream.Seals)
+	b := archive.NewWriter(contextWriter{ctx, w}, time.Unix(0, stream.Last.Time), view.Checkpoint)
+	writeStream(b, view, "", stream.Seals)
 	if annex != nil && annex.Logged > 0 {
-		b.stream(archive.AnnexPrefix, annex.Seals)
+		writeStream(b, view, archive.AnnexPrefix, annex.Seals)
 	}
-	if b.err != nil {
-		return b.err
-	}
-	if err := b.zip.Close(); err != nil {
-		return err
-	}
-	return buffered.Flush()
+	return b.Close()
 }
 
-// bundleWriter writes members until one fails.
-type bundleWriter struct {
-	zip  *zip.Writer
-	view *hostlog.View
-	time time.Time
-	err  error
-}
-
-func (b *bundleWriter) member(name string, write func(io.Writer) error) {
-	if b.err != nil {
-		return
-	}
-	// Stored, because inflating would take longer than verifying does.
-	w, err := b.zip.CreateHeader(&zip.FileHeader{Name: name, Method: zip.Store, Modified: b.time})
-	if b.err = err; err == nil {
-		b.err = write(w)
-	}
-}
-
-func (b *bundleWriter) bytes(name string, content []byte) {
-	b.member(name, func(w io.Writer) error {
-		_, err := w.Write(content)
-		return err
-	})
-}
-
-func (b *bundleWriter) stream(prefix string, seals *store.Seals) {
+func writeStream(b *archive.Writer, view *hostlog.View, prefix string, seals *store.Seals) {
 	var last store.Seal
-	b.bytes(prefix+archive.Charter, seals.Charter.Encode())
-	b.member(prefix+archive.Seals, func(w io.Writer) (err error) {
+	b.Bytes(prefix+archive.Charter, seals.Charter.Encode())
+	b.Member(prefix+archive.Seals, func(w io.Writer) (err error) {
 		for number := range seals.Logged {
-			r, err := prove(b.view, seals, number)
+			r, err := prove(view, seals, number)
 			if err != nil {
 				return err
 			}
@@ -171,8 +134,8 @@ func (b *bundleWriter) stream(prefix string, seals *store.Seals) {
 		last, err = seals.At(seals.Logged - 1)
 		return err
 	})
-	b.member(prefix+archive.Headers, func(w io.Writer) error { return seals.CopyHeaders(w, last.At) })
-	b.member(prefix+archive.Details, func(w io.Writer) error { return seals.CopyDetails(w, last.At) })
+	b.Member(prefix+archive.Headers, func(w io.Writer) error { return seals.CopyHeaders(w, last.At) })
+	b.Member(prefix+archive.Details, func(w io.Writer) error { return seals.CopyDetails(w, last.At) })
 }
 
 // contextWriter ends a long export when its caller has gone.

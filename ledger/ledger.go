@@ -17,6 +17,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	notes "github.com/transparency-dev/formats/note"
 	"golang.org/x/mod/sumdb/note"
@@ -47,6 +48,7 @@ const (
 	publicKeysFile = "keys/public"
 	originFile     = "ledger/origin"
 	lastFile       = "ledger/last"
+	hintsFile      = "ledger/hints"
 	logFolder      = "ledger/log"
 	streamsFolder  = "ledger/streams"
 	openFolder     = "ledger/open"
@@ -62,6 +64,9 @@ type Ledger struct {
 	keys   []string
 	// logger is nil if the ledger is read-only.
 	logger *logger
+
+	// mendedTo is the size of the log when its hints were last rebuilt.
+	mendedTo atomic.Uint64
 
 	mu      sync.Mutex
 	closed  bool

@@ -184,6 +184,7 @@ func (g *logger) write(ctx context.Context, w *hostlog.Writer, batch map[record.
 	if len(leaves) == 0 {
 		return nil
 	}
+	g.ledger.noteHints(w.Size(), runs)
 	index, err := w.Append(ctx, leaves)
 	if err != nil {
 		return err

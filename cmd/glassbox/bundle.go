@@ -14,7 +14,7 @@ import (
 )
 
 func newBundleCommand() *cobra.Command {
-	var path string
+	var path, config string
 	cmd := &cobra.Command{
 		Use:   "bundle (ID | last) -o FILE",
 		Short: "Export a session's evidence as one zip file",
@@ -42,6 +42,9 @@ The file appears whole or not at all.`,
 				}
 				return saveBundle(id, path, write)
 			}
+			if config != "" {
+				return interrupted(ctx, archivedBundle(cmd, config, args[0], deliver))
+			}
 			if !useServer() {
 				return interrupted(ctx, localBundle(ctx, cmd, args[0], deliver))
 			}
@@ -51,6 +54,7 @@ The file appears whole or not at all.`,
 		},
 	}
 	cmd.Flags().StringVarP(&path, "output", "o", "", "write this `FILE`, or - for standard output; required")
+	cmd.Flags().StringVar(&config, "config", "", archiveHelp)
 	return cmd
 }
 

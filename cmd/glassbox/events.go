@@ -28,9 +28,9 @@ type eventReader func(iter.Seq2[record.Event, error]) error
 
 func newEventsCommand() *cobra.Command {
 	var (
-		formatName  string
-		kindNames   []string
-		all, follow bool
+		formatName, config string
+		kindNames          []string
+		all, follow        bool
 	)
 	cmd := &cobra.Command{
 		Use:   "events (ID | last | BUNDLE)",
@@ -68,6 +68,8 @@ Reading a bundle does not verify it; 'glassbox verify' does.`,
 				}
 			}
 			switch _, notSession := parseSession(args[0]); {
+			case config != "":
+				return archivedEvents(cmd, config, args[0], showAs)
 			case strings.HasPrefix(args[0], tenantPrefix) && !follow:
 				return readSession(cmd, args[0], showAs(localOwner{}))
 			case follow, notSession == nil && useServer():
@@ -82,8 +84,12 @@ Reading a bundle does not verify it; 'glassbox verify' does.`,
 	cmd.Flags().StringSliceVar(&kindNames, "kind", nil, "show only this `KIND`, such as file.read, file or exec; repeat it, or use commas")
 	cmd.Flags().BoolVar(&all, "all", false, "give every event a line of its own in the timeline, and shorten nothing")
 	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "show a server's session as it goes on, until it ends")
+	cmd.Flags().StringVar(&config, "config", "", archiveHelp)
+	cmd.MarkFlagsMutuallyExclusive("config", "follow")
 	return cmd
 }
+
+const archiveHelp = "read ClickHouse, which this configuration `FILE` names"
 
 func readBundle(cmd *cobra.Command, path string, read eventReader) error {
 	return withBundle(cmd, path, func(b *bundle.Bundle) error { return read(b.Events()) })

@@ -19,10 +19,11 @@ func readRemote(cmd *cobra.Command, name string, follow bool, read eventReader) 
 			return read(asRecord(client.FollowEvents(cmd.Context(), &glassboxv1.FollowEventsRequest{SessionId: id})))
 		}
 		got, err := client.Sessions.GetSession(cmd.Context(), &glassboxv1.GetSessionRequest{SessionId: id})
-		if err != nil {
+		// The server may have the record of a session that ran elsewhere.
+		if err != nil && glassbox.Reason(err) != "not_found" {
 			return err
 		}
-		if got.GetSession().GetState() != glassboxv1.State_STATE_CLOSED {
+		if err == nil && got.GetSession().GetState() != glassboxv1.State_STATE_CLOSED {
 			warnStillOpen(cmd, id)
 		}
 		return read(asRecord(client.Events(cmd.Context(), &glassboxv1.ListEventsRequest{SessionId: id, PageSize: 1000})))

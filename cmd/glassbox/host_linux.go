@@ -21,7 +21,7 @@ var embedded embed.FS
 
 // hostCommands returns the commands that need a Linux host.
 func hostCommands() []*cobra.Command {
-	return []*cobra.Command{newRunCommand(), newServeCommand(), newAPIKeyCommand(), newConfigCommand(), newDoctorCommand()}
+	return []*cobra.Command{newRunCommand(), newServeCommand(), newAPIKeyCommand(), newConfigCommand(), newDoctorCommand(), newIngestCommand(), newPipelineCommand()}
 }
 
 // recoverSessions closes the sessions whose process has died.

@@ -7,6 +7,8 @@ import (
 	"errors"
 
 	"github.com/spf13/cobra"
+
+	"github.com/glassbox/glassbox/export"
 )
 
 // Sessions run, and their records are kept, on Linux only.
@@ -20,3 +22,13 @@ func readSession(*cobra.Command, string, eventReader) error { return errNoRecord
 func localBundle(context.Context, *cobra.Command, string, bundleReceiver) error { return errNoRecords }
 
 func localKeys(*cobra.Command) ([]string, error) { return nil, errNoRecords }
+
+var errNoArchive = exitError{exitWrongCall, errors.New("--config works only on Linux: set GLASSBOX_URL to a server that has ClickHouse")}
+
+func archivedEvents(*cobra.Command, string, string, func(export.Owner) eventReader) error {
+	return errNoArchive
+}
+
+func archivedBundle(*cobra.Command, string, string, bundleReceiver) error { return errNoArchive }
+
+func (*search) archived(*knownOwner, eventReader) (string, error) { return "", errNoArchive }

@@ -3,6 +3,9 @@ package main
 import (
 	"cmp"
 	"path/filepath"
+	"strings"
+
+	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/glassbox/glassbox/internal/lockfile"
 	"github.com/glassbox/glassbox/internal/netpolicy"
@@ -26,6 +29,7 @@ func readConfig(path string) (*glassboxv1.Config, error) {
 	if err := settings.Read(path, config); err != nil {
 		return nil, err
 	}
+	findPipelineFiles(config.GetPipeline().ProtoReflect(), filepath.Dir(path))
 	var first error
 	find := func(policy *glassboxv1.Policy, at ...string) {
 		if err := findFiles(policy, filepath.Dir(path)); err != nil && first == nil {
@@ -38,6 +42,26 @@ func readConfig(path string) (*glassboxv1.Config, error) {
 		find(tenant.GetPolicy(), "tenants", name, "policy")
 	}
 	return config, first
+}
+
+// findPipelineFiles looks beside the configuration for every file and folder that a message names.
+func findPipelineFiles(message protoreflect.Message, dir string) {
+	for field, value := range message.Range {
+		switch name := string(field.Name()); {
+		case field.IsMap():
+			for _, entry := range value.Map().Range {
+				findPipelineFiles(entry.Message(), dir)
+			}
+		case field.IsList():
+			for i := 0; field.Message() != nil && i < value.List().Len(); i++ {
+				findPipelineFiles(value.List().Get(i).Message(), dir)
+			}
+		case field.Message() != nil:
+			findPipelineFiles(value.Message(), dir)
+		case (strings.HasSuffix(name, "file") || name == "folder") && !filepath.IsAbs(value.String()):
+			message.Set(field, protoreflect.ValueOfString(filepath.Join(dir, value.String())))
+		}
+	}
 }
 
 // findFiles looks for the files that a policy names beside it, in dir.

@@ -16,11 +16,11 @@ import (
 
 // search is one run of the command: its flags, and what it has met so far.
 type search struct {
-	cmd            *cobra.Command
-	given          glassboxv1.EventFilter
-	since, until   timeFlag
-	format, tenant string
-	limit          uint
+	cmd                    *cobra.Command
+	given                  glassboxv1.EventFilter
+	since, until           timeFlag
+	format, tenant, config string
+	limit                  uint
 
 	filter         eventfilter.Filter
 	found, damaged uint
@@ -32,7 +32,8 @@ func newSearchCommand() *cobra.Command {
 		Use:   "search [flags]",
 		Short: "Find events across sessions, such as who pulled a package",
 		Long: `Find the events that meet every flag given, newest session first. They come from
-the server if GLASSBOX_URL is set, and else from the data folder.
+ClickHouse with --config, from the server if GLASSBOX_URL is set, and else from
+the data folder.
 
 The text format gives each event a line: its session, time and number, and what
 happened. The other formats are those of 'glassbox events'.
@@ -63,7 +64,8 @@ damaged, the others are still searched, and it is 1.`,
 	flags.Var(&s.until, "until", "before this `TIME`")
 	flags.StringVar(&s.format, "format", "text", "write this `FORMAT`: text, json, ocsf, cef or csv")
 	flags.UintVar(&s.limit, "limit", 0, "stop after `N` events")
-	flags.StringVar(&s.tenant, "tenant", "", "in the data folder, search the sessions of this `TENANT`, not those of 'run'")
+	flags.StringVar(&s.tenant, "tenant", "", "in the data folder or ClickHouse, search the sessions of this `TENANT`, not those of 'run'")
+	flags.StringVar(&s.config, "config", "", archiveHelp)
 	return s.cmd
 }
 
@@ -77,7 +79,10 @@ func (s *search) run() error {
 	}
 	out := s.cmd.OutOrStdout()
 	source, owner := s.local, export.Owner(localOwner{})
-	if useServer() {
+	if s.config != "" {
+		each := &knownOwner{}
+		source, owner = func(read eventReader) (string, error) { return s.archived(each, read) }, each
+	} else if useServer() {
 		source, owner = s.remote, &remoteOwner{cmd: s.cmd}
 	}
 	show := func(events iter.Seq2[record.Event, error]) error {
@@ -104,7 +109,7 @@ func (s *search) parseFilter() error {
 			return fmt.Errorf("--%s is empty; give it a value, or leave it out", name)
 		}
 	}
-	if s.tenant != "" && useServer() {
+	if s.tenant != "" && s.config == "" && useServer() {
 		return errors.New("--tenant is for the data folder; unset GLASSBOX_URL, or use that tenant's API key")
 	}
 	s.given.Since, s.given.Until = s.since.at, s.until.at

@@ -7,11 +7,8 @@ import (
 	"iter"
 	"math"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/glassbox/glassbox/ledger"
 	"github.com/glassbox/glassbox/ledger/record"
-	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
 )
 
 // local searches a tenant's sessions in the data folder, and says where that was.
@@ -68,20 +65,9 @@ func (s *search) sessionEvents(l *ledger.Ledger, tenant string, id record.Stream
 				yield(e, err)
 				return
 			}
-			if s.matches(e) && !yield(e, nil) {
+			if s.filter.MatchHeader(e.Kind, e.Source, e.Outcome, e.Time) && s.filter.MatchEncoded(e.Detail) && !yield(e, nil) {
 				return
 			}
 		}
 	}
-}
-
-func (s *search) matches(e record.Event) bool {
-	if !s.filter.MatchHeader(e.Kind, e.Source, e.Outcome, e.Time) {
-		return false
-	}
-	detail := &glassboxv1.Detail{}
-	if e.State != record.Present || proto.Unmarshal(e.Detail, detail) != nil {
-		detail = nil
-	}
-	return s.filter.MatchDetail(detail)
 }

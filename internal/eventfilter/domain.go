@@ -5,11 +5,7 @@ import (
 	"net/netip"
 	"net/url"
 	"regexp"
-	"slices"
 	"strings"
-
-	"github.com/glassbox/glassbox/internal/event"
-	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
 )
 
 var domainName = regexp.MustCompile(`^[a-z0-9_-]+(\.[a-z0-9_-]+)*$`)
@@ -30,28 +26,17 @@ func normalHost(host string) string {
 	return strings.TrimSuffix(strings.ToLower(host), ".")
 }
 
-func (f *Filter) matchDomain(d *glassboxv1.Detail) bool {
-	if f.domain == "" {
-		return true
-	}
-	c := d.GetConnection()
-	hosts := []string{d.GetDns().GetName(), c.GetName(), c.GetServerName(), c.GetAddress(), hostOf(string(d.GetHttp().GetUrl()))}
-	if d.GetPackage().GetResult() != event.PackageInstalled {
-		hosts = append(hosts, hostOf(d.GetPackage().GetUrl()))
-	}
-	return slices.ContainsFunc(hosts, func(host string) bool {
-		if host == "" {
-			return false
-		}
-		host = normalHost(host)
-		_, notAddress := netip.ParseAddr(host)
-		return host == f.domain || notAddress != nil && strings.HasSuffix(host, "."+f.domain)
-	})
+func (f *Filter) matchDomain(host string) bool {
+	_, notAddress := netip.ParseAddr(host)
+	return host == f.domain || notAddress != nil && strings.HasSuffix(host, "."+f.domain)
 }
 
 // hostOf reads no further than the host, so that a workload cannot keep a
 // request out of a search with a path that does not parse.
 func hostOf(address string) string {
+	if address == "" {
+		return ""
+	}
 	_, authority, _ := strings.Cut(address, "://")
 	if end := strings.IndexAny(authority, "/?#"); end >= 0 {
 		authority = authority[:end]

@@ -6,7 +6,6 @@
 package eventfilter
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -16,6 +15,7 @@ import (
 	"strings"
 	"time"
 
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/glassbox/glassbox/internal/event"
@@ -102,40 +102,23 @@ func (f *Filter) MatchHeader(kind, source, outcome string, at time.Time) bool {
 
 // MatchDetail is the other half. d is nil if it was withheld or erased.
 func (f *Filter) MatchDetail(d *glassboxv1.Detail) bool {
-	return f.matchProgram(d.GetExec()) && f.matchPath(d) && f.matchDigest(d) && f.pkg.match(d.GetPackage()) && f.matchDomain(d)
+	return (f.program == "" || slices.Contains(Programs(d), f.program)) &&
+		(f.path == "" || slices.ContainsFunc(Paths(d), f.matchPath)) &&
+		(len(f.sha256) == 0 || slices.Contains(Digests(d), hex.EncodeToString(f.sha256))) &&
+		(f.domain == "" || slices.ContainsFunc(Domains(d), f.matchDomain)) &&
+		f.pkg.match(d.GetPackage())
 }
 
-// matchProgram also goes by argv[0], since the kernel resolves the name that a
-// person knows (python3, sh) to one that they may not (python3.13, dash).
-func (f *Filter) matchProgram(exec *glassboxv1.Exec) bool {
-	if f.program == "" {
+// MatchEncoded is MatchDetail for a detail as it is sealed. One that cannot be decoded counts as absent.
+func (f *Filter) MatchEncoded(encoded []byte) bool {
+	if f.program == "" && f.path == "" && f.domain == "" && len(f.sha256) == 0 && f.pkg.whole == "" {
 		return true
 	}
-	names := [][]byte{exec.GetExecutable().GetPath(), exec.GetScript().GetPath(), nil}
-	if argv := exec.GetArgv(); len(argv) > 0 {
-		names[2] = argv[0]
-	}
-	return slices.ContainsFunc(names, func(name []byte) bool {
-		return string(name) == f.program || string(name[bytes.LastIndexByte(name, '/')+1:]) == f.program
-	})
+	detail := &glassboxv1.Detail{}
+	return proto.Unmarshal(encoded, detail) == nil && f.MatchDetail(detail)
 }
 
-func (f *Filter) matchPath(d *glassboxv1.Detail) bool {
-	return f.path == "" || slices.ContainsFunc([][]byte{
-		d.GetFile().GetFile().GetPath(), d.GetFile().GetDestination().GetPath(),
-		d.GetTransfer().GetPath(), d.GetTransfer().GetDestination(),
-		d.GetExec().GetExecutable().GetPath(), d.GetExec().GetScript().GetPath(),
-		d.GetGuarded().GetTarget(),
-	}, func(name []byte) bool {
-		// A transfer's path is as the caller spelt it.
-		rest, below := strings.CutPrefix(path.Clean(string(name)), f.path)
-		return below && (rest == "" || rest[0] == '/' || f.path == "/")
-	})
-}
-
-func (f *Filter) matchDigest(d *glassboxv1.Detail) bool {
-	return len(f.sha256) == 0 || bytes.Equal(f.sha256, d.GetExec().GetSha256()) ||
-		bytes.Equal(f.sha256, d.GetExec().GetScriptSha256()) ||
-		bytes.Equal(f.sha256, d.GetTransfer().GetContent().GetSha256()) ||
-		bytes.Equal(f.sha256, d.GetPackage().GetContent().GetSha256())
+func (f *Filter) matchPath(name string) bool {
+	rest, below := strings.CutPrefix(name, f.path)
+	return below && (rest == "" || rest[0] == '/' || f.path == "/")
 }

@@ -51,6 +51,14 @@ func (w wantedPackage) match(p *glassboxv1.PackageAction) bool {
 		name == registry.Normalize(manager, w.name) && sameVersion(manager, w.version, p.GetVersion())
 }
 
+// spellings are the wanted name in each manager's normal form.
+func (w wantedPackage) spellings() (names []string) {
+	for _, manager := range []string{registry.Pip, registry.NPM, registry.Git, registry.Download} {
+		names = append(names, registry.Normalize(manager, w.whole), registry.Normalize(manager, w.name))
+	}
+	return terms(strings.Clone, names...)
+}
+
 func sameVersion(manager, wanted, recorded string) bool {
 	wanted, recorded = strings.TrimPrefix(wanted, "v"), strings.TrimPrefix(strings.ToLower(recorded), "v")
 	if !registry.HasVersions(manager) {

@@ -50,6 +50,25 @@ type checkpoint struct {
 	unchecked int
 }
 
+// UnknownSignerError is a checkpoint that no trusted key signed.
+type UnknownSignerError struct {
+	// Key is the name and id that its first signature claims.
+	Key string
+}
+
+func (e *UnknownSignerError) Error() string {
+	return fmt.Sprintf("it is not signed by a trusted key, but by %.100q; check that the key is this host's", e.Key)
+}
+
+// Checkpoint returns the origin and tree of a checkpoint that one of keys signed.
+func Checkpoint(signed []byte, keys []Key) (origin string, _ tlog.Tree, _ error) {
+	c, err := openCheckpoint(signed, keys)
+	if err != nil {
+		return "", tlog.Tree{}, err
+	}
+	return c.origin, c.tree, nil
+}
+
 func openCheckpoint(signed []byte, keys []Key) (*checkpoint, error) {
 	var trusted []note.Verifier
 	seen := map[string]bool{}
@@ -61,8 +80,7 @@ func openCheckpoint(signed []byte, keys []Key) (*checkpoint, error) {
 	n, err := note.Open(signed, note.VerifierList(trusted...))
 	if unverified, ok := errors.AsType[*note.UnverifiedNoteError](err); ok {
 		first := unverified.Note.UnverifiedSigs[0]
-		return nil, fmt.Errorf("it is not signed by a trusted key, but by %.100q; check that the key is this host's",
-			fmt.Sprintf("%s+%08x", first.Name, first.Hash))
+		return nil, &UnknownSignerError{fmt.Sprintf("%s+%08x", first.Name, first.Hash)}
 	}
 	if _, ok := errors.AsType[*note.InvalidSignatureError](err); ok {
 		return nil, errors.New("its signature does not match its text")

@@ -9,11 +9,13 @@ package audit
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"math"
 	"slices"
 
 	"github.com/glassbox/glassbox/api/internal/problem"
 	"github.com/glassbox/glassbox/api/internal/trail"
+	"github.com/glassbox/glassbox/export/pipeline"
 	"github.com/glassbox/glassbox/internal/caller"
 	"github.com/glassbox/glassbox/ledger"
 	"github.com/glassbox/glassbox/ledger/record"
@@ -23,7 +25,11 @@ import (
 
 // Service implements AuditService.
 type Service struct {
-	records *ledger.Ledger
+	records  *ledger.Ledger
+	pipeline *pipeline.Pipeline
+	log      *slog.Logger
+	// archive is nil without ClickHouse.
+	archive *pipeline.Archive
 	// budget is how much one page may read, in bytes.
 	budget int
 }
@@ -31,7 +37,10 @@ type Service struct {
 var _ glassboxv1connect.AuditServiceHandler = (*Service)(nil)
 
 // New serves records, which must be writable so that reads can be recorded.
-func New(records *ledger.Ledger) *Service { return &Service{records: records, budget: scanBudget} }
+// If p has ClickHouse, it also serves the tenant's sessions on other hosts.
+func New(records *ledger.Ledger, p *pipeline.Pipeline, log *slog.Logger) *Service {
+	return &Service{records: records, pipeline: p, archive: p.Archive(), log: log, budget: scanBudget}
+}
 
 // GetCheckpoint returns the newest checkpoint and the log's keys.
 func (s *Service) GetCheckpoint(context.Context, *glassboxv1.GetCheckpointRequest) (*glassboxv1.GetCheckpointResponse, error) {
@@ -44,17 +53,27 @@ func (s *Service) GetCheckpoint(context.Context, *glassboxv1.GetCheckpointReques
 
 func tenant(ctx context.Context) string { return caller.Of(ctx).GetTenant() }
 
+// session is one of the caller's.
+type session struct {
+	id record.StreamID
+	// elsewhere is the host of one that is read from ClickHouse.
+	elsewhere string
+}
+
 // admit records a read of one session, and returns the session if it is the
 // caller's and nothing in the request was invalid.
-func (s *Service) admit(ctx context.Context, procedure, name string, invalid error) (id record.StreamID, err error) {
+func (s *Service) admit(ctx context.Context, procedure, name string, invalid error) (found session, err error) {
 	// The plain HTTP route takes any text for an id, and the ledger keeps it for good.
-	if id, err = record.ParseStreamID(name); err != nil {
-		return id, trail.Call(ctx, s.records, procedure, "", problem.Missing("session", name[:min(len(name), 64)]))
+	if found.id, err = record.ParseStreamID(name); err != nil {
+		return found, trail.Call(ctx, s.records, procedure, "", problem.Missing("session", name[:min(len(name), 64)]))
 	}
 	if err = invalid; err == nil {
-		err = s.checkOwner(ctx, id)
+		err = s.checkOwner(ctx, found.id)
 	}
-	return id, trail.Call(ctx, s.records, procedure, id.String(), err)
+	if s.archive != nil && problem.Reason(err) == problem.NotFound.Reason {
+		found.elsewhere, err = s.findElsewhere(ctx, found.id)
+	}
+	return found, trail.Call(ctx, s.records, procedure, found.id.String(), err)
 }
 
 func (s *Service) checkOwner(ctx context.Context, id record.StreamID) error {
@@ -86,6 +105,8 @@ func explain(err error, id record.StreamID) error {
 		return problem.Canceled.Errorf("the call was canceled")
 	case errors.Is(err, context.DeadlineExceeded):
 		return problem.DeadlineExceeded.Errorf("the call ran past its deadline")
+	case errors.Is(err, pipeline.ErrIncomplete):
+		return problem.Internal.Errorf("%v", err)
 	case lost(err):
 		// The cause names the host's files.
 		return problem.Internal.Errorf("the record of %s is damaged; `glassbox events %[1]s` on the host says where", id)
@@ -95,5 +116,5 @@ func explain(err error, id record.StreamID) error {
 
 // lost says whether a stream that is known to have existed cannot be read as written.
 func lost(err error) bool {
-	return errors.Is(err, ledger.ErrDamaged) || errors.Is(err, ledger.ErrNotFound)
+	return errors.Is(err, ledger.ErrDamaged) || errors.Is(err, ledger.ErrNotFound) || errors.Is(err, pipeline.ErrIncomplete)
 }

@@ -22,11 +22,11 @@ const (
 func (s *Service) DownloadBundle(
 	ctx context.Context, request *glassboxv1.DownloadBundleRequest, stream *connect.ServerStream[glassboxv1.DownloadBundleResponse],
 ) error {
-	id, err := s.admit(ctx, bundleProcedure, request.GetSessionId(), nil)
+	of, err := s.admit(ctx, bundleProcedure, request.GetSessionId(), nil)
 	if err != nil {
 		return err
 	}
-	return explain(s.records.WriteBundle(ctx, chunkWriter{stream}, id), id)
+	return explain(s.writeBundle(ctx, chunkWriter{stream}, of), of.id)
 }
 
 type chunkWriter struct {
@@ -47,15 +47,15 @@ func (c chunkWriter) Write(p []byte) (written int, err error) {
 // it has written nothing. After that it panics with http.ErrAbortHandler, which
 // is how net/http is told not to pass a part off as the whole.
 func (s *Service) ServeBundle(w http.ResponseWriter, r *http.Request) error {
-	id, err := s.admit(r.Context(), bundleProcedure, r.PathValue("id"), nil)
+	of, err := s.admit(r.Context(), bundleProcedure, r.PathValue("id"), nil)
 	if err != nil {
 		return err
 	}
-	body := &attachment{w: w, id: id}
-	if err = s.records.WriteBundle(r.Context(), body, id); err != nil && body.begun {
+	body := &attachment{w: w, id: of.id}
+	if err = s.writeBundle(r.Context(), body, of); err != nil && body.begun {
 		panic(http.ErrAbortHandler)
 	}
-	return explain(err, id)
+	return explain(err, of.id)
 }
 
 // attachment sets a bundle's headers with its first byte, so that an error

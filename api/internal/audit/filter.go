@@ -28,7 +28,7 @@ func parseFilter(given *glassboxv1.EventFilter) (f filter, err error) {
 }
 
 // pick returns the event as the API gives it, or nil if it does not match.
-func (f *filter) pick(e record.Event) *glassboxv1.Event {
+func (f *filter) pick(e record.Event, host string) *glassboxv1.Event {
 	if !f.MatchHeader(e.Kind, e.Source, e.Outcome, e.Time) {
 		return nil
 	}
@@ -42,6 +42,6 @@ func (f *filter) pick(e record.Event) *glassboxv1.Event {
 	return &glassboxv1.Event{
 		StreamId: e.Stream.String(), Seq: e.Seq, Time: timestamppb.New(e.Time),
 		Kind: e.Kind, Source: e.Source, Outcome: e.Outcome,
-		Hash: bytes.Clone(e.Hash[:]), Detail: detail, EncodedHeader: e.Encoded, Ref: []byte(e.Ref),
+		Hash: bytes.Clone(e.Hash[:]), Detail: detail, EncodedHeader: e.Encoded, Ref: []byte(e.Ref), Host: host,
 	}
 }

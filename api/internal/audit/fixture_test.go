@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/glassbox/glassbox/api/internal/problem"
+	"github.com/glassbox/glassbox/export/pipeline"
 	"github.com/glassbox/glassbox/internal/caller"
 	"github.com/glassbox/glassbox/internal/event"
 	"github.com/glassbox/glassbox/ledger"
@@ -51,7 +52,7 @@ func as(ctx context.Context, tenant string) context.Context {
 func newFixture(t testing.TB) *fixture {
 	t.Setenv("XDG_STATE_HOME", t.TempDir())
 	f := &fixture{t: t, dir: t.TempDir()}
-	f.Service = New(must(ledger.Open(t.Context(), f.dir)))
+	f.Service = New(must(ledger.Open(t.Context(), f.dir)), must(pipeline.Open(nil, f.dir, nil)), nil)
 	t.Cleanup(func() { _ = f.records.Close() })
 	mux := http.NewServeMux()
 	mux.Handle(glassboxv1connect.NewAuditServiceHandler(f.Service))

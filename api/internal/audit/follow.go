@@ -7,6 +7,7 @@ import (
 
 	"connectrpc.com/connect"
 
+	"github.com/glassbox/glassbox/api/internal/problem"
 	"github.com/glassbox/glassbox/ledger/record"
 	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
 	"github.com/glassbox/glassbox/proto/glassbox/v1/glassboxv1connect"
@@ -25,15 +26,18 @@ type followStream = connect.ServerStream[glassboxv1.FollowEventsResponse]
 // FollowEvents sends a session's events until its last, or until ctx ends.
 func (s *Service) FollowEvents(ctx context.Context, request *glassboxv1.FollowEventsRequest, stream *followStream) error {
 	f, err := parseFilter(request.GetFilter())
-	id, err := s.admit(ctx, glassboxv1connect.AuditServiceFollowEventsProcedure, request.GetSessionId(), err)
+	of, err := s.admit(ctx, glassboxv1connect.AuditServiceFollowEventsProcedure, request.GetSessionId(), err)
 	if err != nil {
 		return err
+	}
+	if of.elsewhere != "" {
+		return problem.Invalid.Errorf("session_id: it ran on another host; list its events here, or follow it there")
 	}
 	// The headers alone, so that a client knows it is following a quiet session.
 	if err := stream.Send(nil); err != nil {
 		return err
 	}
-	return explain(s.follow(ctx, stream, &f, id, request.GetFromSeq()), id)
+	return explain(s.follow(ctx, stream, &f, of.id, request.GetFromSeq()), of.id)
 }
 
 func (s *Service) follow(ctx context.Context, stream *followStream, f *filter, id record.StreamID, next uint64) (err error) {
@@ -71,7 +75,7 @@ func (s *Service) catchUp(ctx context.Context, stream *followStream, f *filter, 
 			_ = flush() // The damage matters more than a failed send.
 			return next, err
 		}
-		if picked := f.pick(e); picked != nil && !b.add(picked, size(e)) {
+		if picked := f.pick(e, ""); picked != nil && !b.add(picked, size(e)) {
 			if err := flush(); err != nil {
 				return next, err
 			}

@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/glassbox/glassbox/api/internal/trail"
-	"github.com/glassbox/glassbox/ledger/record"
 	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
 	"github.com/glassbox/glassbox/proto/glassbox/v1/glassboxv1connect"
 )
@@ -13,24 +12,24 @@ import (
 // tenant's stream grows with each read, so paging would otherwise never end.
 func (s *Service) ListEvents(ctx context.Context, request *glassboxv1.ListEventsRequest) (*glassboxv1.ListEventsResponse, error) {
 	const procedure = glassboxv1connect.AuditServiceListEventsProcedure
-	var id record.StreamID
+	var of session
 	q, at, err := parseQuery(ctx, "list "+request.GetSessionId(), request.GetFilter(), request.GetPageToken())
 	if request.GetSessionId() != "" {
-		id, err = s.admit(ctx, procedure, request.GetSessionId(), err)
+		of, err = s.admit(ctx, procedure, request.GetSessionId(), err)
 	} else if err = trail.Call(ctx, s.records, procedure, "", err); err == nil {
-		id, err = s.records.TenantStream(tenant(ctx))
+		of.id, err = s.records.TenantStream(tenant(ctx))
 	}
 	if err != nil {
 		return nil, err
 	}
-	if info, err := s.records.Info(id); err == nil { // The scan finds any damage in its place.
+	if info, err := s.records.Info(of.id); err == nil { // The scan finds any damage in its place.
 		at.before = min(at.before, info.Count)
 	}
 	p := s.newPage(&q.filter, request.GetPageSize())
-	next, full, err := s.scan(ctx, p, id, at)
+	next, full, err := s.scan(ctx, p, of, at)
 	// The events before any damage are sent, and the next page reports it.
 	if err != nil && (!lost(err) || len(p.events) == 0) {
-		return nil, explain(err, id)
+		return nil, explain(err, of.id)
 	}
 	response := &glassboxv1.ListEventsResponse{Events: p.events}
 	if full || err != nil {

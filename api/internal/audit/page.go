@@ -53,16 +53,16 @@ func (s *Service) newPage(f *filter, pageSize uint32) *page {
 // scan adds a stream's events from at.seq and below at.before to p. It returns
 // the first that it did not deal with, and whether that is because p is full.
 // It deals with at least one if p is empty, whatever the budget.
-func (s *Service) scan(ctx context.Context, p *page, id record.StreamID, at cursor) (next uint64, full bool, err error) {
+func (s *Service) scan(ctx context.Context, p *page, of session, at cursor) (next uint64, full bool, err error) {
 	next = at.seq
-	for e, err := range s.records.Events(id, at.seq) {
+	for e, err := range s.events(ctx, of, at.seq) {
 		if err = cmp.Or(err, ctx.Err()); err != nil || e.Seq >= at.before {
 			return next, false, err
 		}
 		if p.budget <= 0 && next > at.seq {
 			return next, true, nil
 		}
-		if picked := p.filter.pick(e); picked != nil && !p.add(picked, size(e)) {
+		if picked := p.filter.pick(e, of.elsewhere); picked != nil && !p.add(picked, size(e)) {
 			return next, true, nil
 		}
 		p.budget -= size(e)

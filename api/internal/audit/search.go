@@ -18,11 +18,18 @@ import (
 
 // SearchEvents pages through the sessions that the tenant had at the first page.
 func (s *Service) SearchEvents(ctx context.Context, request *glassboxv1.SearchEventsRequest) (*glassboxv1.SearchEventsResponse, error) {
-	q, at, err := parseQuery(ctx, "search", request.GetFilter(), request.GetPageToken())
+	scope := "search"
+	if s.archive != nil {
+		scope = "search ClickHouse"
+	}
+	q, at, err := parseQuery(ctx, scope, request.GetFilter(), request.GetPageToken())
 	if err := trail.Call(ctx, s.records, glassboxv1connect.AuditServiceSearchEventsProcedure, "", err); err != nil {
 		return nil, err
 	}
 	p := s.newPage(&q.filter, request.GetPageSize())
+	if s.archive != nil {
+		return s.searchArchive(ctx, &q, request.GetFilter(), p, at)
+	}
 	for full := false; at.before > 0 && !full; {
 		if at, full, err = s.searchRun(ctx, &q, p, at); err != nil {
 			return nil, err
@@ -81,5 +88,5 @@ func (s *Service) searchSession(ctx context.Context, p *page, id record.StreamID
 	case info.Closed && p.filter.RulesOut(info.Opened, info.LastSealed):
 		return from, false, nil
 	}
-	return s.scan(ctx, p, id, cursor{math.MaxUint64, from})
+	return s.scan(ctx, p, session{id: id}, cursor{math.MaxUint64, from})
 }

@@ -56,6 +56,7 @@ var (
 	PortClosed          = Kind{"port_closed", connect.CodeUnavailable, workload, 0}
 	HostAtCapacity      = Kind{"host_at_capacity", connect.CodeResourceExhausted, platform, 5 * time.Second}
 	Draining            = Kind{"draining", connect.CodeUnavailable, platform, 5 * time.Second}
+	ArchiveUnavailable  = Kind{"archive_unavailable", connect.CodeUnavailable, platform, 5 * time.Second}
 	Internal            = Kind{"internal", connect.CodeInternal, platform, 0}
 )
 

@@ -32,6 +32,19 @@ func sum(domain, data []byte) (h record.Hash) {
 // Start returns the position of a stream that has no events yet.
 func Start(c wire.Charter) Position { return Position{Head: sum(charterDomain, c.Encode())} }
 
+// EventHash returns the hash of an encoded header.
+func EventHash(header []byte) record.Hash { return sum(eventDomain, header) }
+
+// Commitment returns what a header holds for a detail.
+func Commitment(salt, detail []byte) (h record.Hash) {
+	d := sha256.New()
+	d.Write(detailDomain)
+	d.Write(salt)
+	d.Write(detail)
+	d.Sum(h[:0])
+	return h
+}
+
 // SealHash returns the hash of a seal.
 func SealHash(s wire.Seal) record.Hash { return sum(sealDomain, s.Encode()) }
 

@@ -191,6 +191,9 @@ func (w *Writer) writeState() error {
 	return w.Disk.WriteFile(filepath.Join(w.Dir, stateFile), b)
 }
 
+// Size is the index that the next leaf will have.
+func (w *Writer) Size() uint64 { return uint64(w.tree.N) }
+
 // Append adds leaves in order and signs a checkpoint that covers them. It
 // returns the index of the first.
 func (w *Writer) Append(ctx context.Context, leaves [][]byte) (uint64, error) {

@@ -44,6 +44,12 @@ func Read(dir string) (*View, error) {
 	return &View{Checkpoint: signed, tree: tree, hashes: tlog.TileHashReader(tree, newTiles(dir))}, nil
 }
 
+// Tree is the size and root that the checkpoint names.
+func (v *View) Tree() tlog.Tree { return v.tree }
+
+// ReadHashes returns hashes that have been checked against the root.
+func (v *View) ReadHashes(indexes []int64) ([]tlog.Hash, error) { return v.hashes.ReadHashes(indexes) }
+
 // Prove returns the proof that leaf is at index, having checked it.
 func (v *View) Prove(index uint64, leaf []byte) ([]record.Hash, error) {
 	if index >= uint64(v.tree.N) {

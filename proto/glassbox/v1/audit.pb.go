@@ -40,7 +40,9 @@ type Event struct {
 	EncodedHeader []byte `protobuf:"bytes,9,opt,name=encoded_header,json=encodedHeader,proto3" json:"encoded_header,omitempty"`
 	// What it is about, where that must outlive the detail: for session.listed,
 	// the session's id in its first 16 bytes.
-	Ref           []byte `protobuf:"bytes,10,opt,name=ref,proto3" json:"ref,omitempty"`
+	Ref []byte `protobuf:"bytes,10,opt,name=ref,proto3" json:"ref,omitempty"`
+	// The origin of its host's log, where it comes from ClickHouse.
+	Host          string `protobuf:"bytes,11,opt,name=host,proto3" json:"host,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -143,6 +145,13 @@ func (x *Event) GetRef() []byte {
 		return x.Ref
 	}
 	return nil
+}
+
+func (x *Event) GetHost() string {
+	if x != nil {
+		return x.Host
+	}
+	return ""
 }
 
 // EventFilter picks events. Each field that is set must hold.
@@ -918,7 +927,7 @@ var File_glassbox_v1_audit_proto protoreflect.FileDescriptor
 
 const file_glassbox_v1_audit_proto_rawDesc = "" +
 	"\n" +
-	"\x17glassbox/v1/audit.proto\x12\vglassbox.v1\x1a\x1bbuf/validate/validate.proto\x1a\x17glassbox/v1/event.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa6\x02\n" +
+	"\x17glassbox/v1/audit.proto\x12\vglassbox.v1\x1a\x1bbuf/validate/validate.proto\x1a\x17glassbox/v1/event.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xba\x02\n" +
 	"\x05Event\x12\x1b\n" +
 	"\tstream_id\x18\x01 \x01(\tR\bstreamId\x12\x10\n" +
 	"\x03seq\x18\x02 \x01(\x04R\x03seq\x12.\n" +
@@ -930,7 +939,8 @@ const file_glassbox_v1_audit_proto_rawDesc = "" +
 	"\x06detail\x18\b \x01(\v2\x13.glassbox.v1.DetailR\x06detail\x12%\n" +
 	"\x0eencoded_header\x18\t \x01(\fR\rencodedHeader\x12\x10\n" +
 	"\x03ref\x18\n" +
-	" \x01(\fR\x03ref\"\x92\x03\n" +
+	" \x01(\fR\x03ref\x12\x12\n" +
+	"\x04host\x18\v \x01(\tR\x04host\"\x92\x03\n" +
 	"\vEventFilter\x12\x1e\n" +
 	"\x05kinds\x18\x01 \x03(\tB\b\xbaH\x05\x92\x01\x02\x10@R\x05kinds\x12\x1f\n" +
 	"\x06source\x18\x02 \x01(\tB\a\xbaH\x04r\x02(@R\x06source\x12!\n" +

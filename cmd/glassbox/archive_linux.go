@@ -1,0 +1,67 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/glassbox/glassbox/export"
+	"github.com/glassbox/glassbox/export/pipeline"
+	"github.com/glassbox/glassbox/ledger/record"
+)
+
+func withArchive(cmd *cobra.Command, file string, use func(context.Context, *pipeline.Archive) error) error {
+	return withPipeline(cmd, file, func(ctx context.Context, p *pipeline.Pipeline) error {
+		archive := p.Archive()
+		if archive == nil {
+			return wrongCall(cmd, fmt.Errorf("%s has no pipeline.clickhouse; leave out --config to read the data folder", file))
+		}
+		if err := archive.Check(ctx); err != nil {
+			return err
+		}
+		return use(ctx, archive)
+	})
+}
+
+func withArchivedSession(cmd *cobra.Command, file, name string, use func(context.Context, *pipeline.Archive, record.StreamID) error) error {
+	id, err := record.ParseStreamID(name)
+	if err != nil {
+		return wrongCall(cmd, fmt.Errorf("with --config, give a session's id: %w", err))
+	}
+	return withArchive(cmd, file, func(ctx context.Context, archive *pipeline.Archive) error { return use(ctx, archive, id) })
+}
+
+func archivedEvents(cmd *cobra.Command, file, name string, showAs func(export.Owner) eventReader) error {
+	return withArchivedSession(cmd, file, name, func(ctx context.Context, archive *pipeline.Archive, id record.StreamID) error {
+		host, tenant, _ := archive.Owner(ctx, id) // reading the events reports any failure
+		return showAs(knownOwner{host, tenant})(archive.Events(ctx, id, 0))
+	})
+}
+
+func archivedBundle(cmd *cobra.Command, file, name string, deliver bundleReceiver) error {
+	return withArchivedSession(cmd, file, name, func(ctx context.Context, archive *pipeline.Archive, id record.StreamID) error {
+		return deliver(id.String(), func(w io.Writer) error { return archive.WriteBundle(ctx, w, id) })
+	})
+}
+
+// archived searches a tenant's sessions on every host, and keeps owner up with each event's.
+func (s *search) archived(owner *knownOwner, read eventReader) (where string, _ error) {
+	owner.tenant = cmp.Or(s.tenant, localTenant)
+	return "ClickHouse, for the tenant " + owner.tenant, withArchive(s.cmd, s.config, func(ctx context.Context, archive *pipeline.Archive) error {
+		var events iter.Seq2[record.Event, error] = func(yield func(record.Event, error) bool) {
+			for found, err := range archive.Search(ctx, owner.tenant, &s.given, pipeline.Place{}) {
+				if owner.host = found.Host; errors.Is(err, pipeline.ErrIncomplete) {
+					s.passDamage(err)
+				} else if (found.Matches || err != nil) && !yield(found.Event, err) {
+					return
+				}
+			}
+		}
+		return read(events)
+	})
+}

@@ -1,0 +1,182 @@
+package bus
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/segmentio/kafka-go"
+	"golang.org/x/sync/errgroup"
+)
+
+const (
+	// gatherFor keeps inserts few, and events quick.
+	gatherFor = 250 * time.Millisecond
+	// A batch is stored at once when it has this much.
+	batchBytes, batchMessages = 16 << 20, 2000
+	// givenUpAfter is how long a quiet partition waits for the rest of a message.
+	givenUpAfter = 5 * time.Minute
+)
+
+// ErrExpired is in place of messages that Kafka deleted before they were read.
+var ErrExpired = errors.New("Kafka deleted messages before they were read") //nolint:staticcheck // it is a name
+
+// Received is a whole message, or with Err, what there is of one.
+type Received struct {
+	// Lane is TOPIC/PARTITION.
+	Lane   string
+	Offset int64
+	Value  []byte
+	Err    error
+}
+
+// Consumer is what a member of the group does with its messages.
+type Consumer[T any] struct {
+	// Prepare runs for each partition on a goroutine of its own.
+	Prepare func(Received) T
+	// Store gets each partition's in order. They are committed once it returns nil.
+	Store func(context.Context, []T) error
+	Log   *slog.Logger
+}
+
+// step is what one message of a partition came to.
+type step[T any] struct {
+	prepared  []T
+	size      int
+	partition int
+	resumeAt  int64
+}
+
+// Run is a member of the group until ctx ends, or the topic cannot be had.
+func (c Consumer[T]) Run(ctx context.Context, b *Bus) error {
+	if _, err := b.ensureTopic(ctx); err != nil {
+		return err
+	}
+	group, err := kafka.NewConsumerGroup(kafka.ConsumerGroupConfig{
+		ID: b.group, Brokers: b.config.GetBrokers(), Dialer: b.dialer, Topics: []string{b.Topic}, StartOffset: kafka.FirstOffset,
+		HeartbeatInterval: time.Second, SessionTimeout: patience, RebalanceTimeout: patience, JoinGroupBackoff: time.Second, WatchPartitionChanges: true,
+	})
+	if err != nil {
+		return explain(err)
+	}
+	defer group.Close()
+	for {
+		generation, err := group.Next(ctx)
+		if err != nil {
+			return explain(err)
+		}
+		c.Log.InfoContext(ctx, "consuming", "topic", b.Topic, "partitions", len(generation.Assignments[b.Topic]))
+		// A generation that ends is joined again from the last commit, with nothing carried over.
+		generation.Start(func(during context.Context) {
+			ctx, cancel := context.WithCancel(ctx)
+			defer cancel()
+			defer context.AfterFunc(during, cancel)()
+			if err := c.consume(ctx, b, generation); ctx.Err() == nil {
+				c.Log.WarnContext(ctx, "joining the group again", "error", err)
+			}
+		})
+	}
+}
+
+func (c Consumer[T]) consume(ctx context.Context, b *Bus, generation *kafka.Generation) error {
+	group, ctx := errgroup.WithContext(ctx)
+	steps, batches := make(chan step[T]), make(chan []step[T])
+	for _, assigned := range generation.Assignments[b.Topic] {
+		group.Go(func() error { return c.read(ctx, b, assigned, steps) })
+	}
+	group.Go(func() error { return gather(ctx, steps, batches) })
+	group.Go(func() error {
+		for {
+			select {
+			case <-ctx.Done():
+				return context.Cause(ctx)
+			case batch := <-batches:
+				var all []T
+				offsets := map[int]int64{}
+				for _, s := range batch {
+					all, offsets[s.partition] = append(all, s.prepared...), s.resumeAt
+				}
+				if err := c.Store(ctx, all); err != nil {
+					return err
+				}
+				if err := generation.CommitOffsets(map[string]map[int]int64{b.Topic: offsets}); err != nil {
+					return explain(err)
+				}
+			}
+		}
+	})
+	return group.Wait()
+}
+
+// gather fills the next batch while the last is being stored, and no further.
+func gather[T any](ctx context.Context, steps <-chan step[T], batches chan<- []step[T]) error {
+	var batch []step[T]
+	var size int
+	var due <-chan time.Time
+	for ripe := false; ; {
+		in, out := steps, batches
+		if size >= batchBytes || len(batch) >= batchMessages {
+			in = nil
+		} else if !ripe {
+			out = nil
+		}
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case s := <-in:
+			if batch, size = append(batch, s), size+s.size; len(batch) == 1 {
+				due = time.After(gatherFor)
+			}
+		case <-due:
+			ripe = true
+		case out <- batch:
+			batch, size, due, ripe = nil, 0, nil, false
+		}
+	}
+}
+
+func (c Consumer[T]) read(ctx context.Context, b *Bus, assigned kafka.PartitionAssignment, steps chan<- step[T]) error {
+	reader := kafka.NewReader(kafka.ReaderConfig{
+		Brokers: b.config.GetBrokers(), Dialer: b.dialer, Topic: b.Topic, Partition: assigned.ID,
+		MaxBytes: 4 << 20, MaxWait: time.Second, QueueCapacity: 4, ReadLagInterval: -1,
+	})
+	defer reader.Close()
+	if err := reader.SetOffset(assigned.Offset); err != nil {
+		return err
+	}
+	parts, next := joiner{waiting: map[string]*unfinished{}}, assigned.Offset
+	for {
+		s := step[T]{partition: assigned.ID}
+		yield := func(r Received) {
+			r.Lane = fmt.Sprint(b.Topic, "/", assigned.ID)
+			s.prepared, s.size = append(s.prepared, c.Prepare(r)), s.size+len(r.Value)
+		}
+		waiting, cancel := context.WithTimeout(ctx, givenUpAfter)
+		m, err := reader.FetchMessage(waiting)
+		quiet := waiting.Err() != nil && ctx.Err() == nil
+		cancel()
+		switch {
+		case err == nil:
+			// Below zero, the group has never committed.
+			if m.Offset > max(next, 0) {
+				yield(Received{Offset: max(next, 0), Err: fmt.Errorf("%w: offsets %d to %d", ErrExpired, max(next, 0), m.Offset-1)})
+			}
+			parts.add(string(m.Key), m.Value, m.Offset, yield)
+			next = m.Offset + 1
+		case !quiet:
+			return explain(err)
+		case len(parts.waiting) == 0:
+			continue
+		default:
+			parts.abandon(func(*unfinished) bool { return true }, yield)
+		}
+		s.resumeAt = parts.resumeAt(next)
+		select {
+		case steps <- s:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}

@@ -1,0 +1,322 @@
+package warehouse
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/mod/sumdb/tlog"
+
+	"github.com/glassbox/glassbox/ledger/parcel"
+	"github.com/glassbox/glassbox/ledger/record"
+	"github.com/glassbox/glassbox/ledger/verify"
+)
+
+// maxNamed bounds a report's findings.
+const maxNamed = 10_000
+
+// Report is what a reconciliation found.
+type Report struct {
+	Seals, Events uint64
+	// Hosts has the size of the signed log that each host's part was proved against.
+	Hosts    map[string]uint64
+	Findings []Finding
+	// Unnamed counts further findings.
+	Unnamed int
+	// Clamped is set if the period begins before what is kept.
+	Clamped bool
+
+	keys         []verify.Key
+	since, until time.Time
+	// suspects has the end of each stream that had rows outside every seal.
+	suspects map[string]uint64
+}
+
+type reconciler struct {
+	*Warehouse
+	Report
+	// earlier is set on a second look.
+	earlier *Report
+	// covered has the sequence numbers of each stream that have been dealt with.
+	covered map[string][2]uint64
+}
+
+func (r *reconciler) note(f Finding) {
+	if len(r.Findings) < maxNamed {
+		r.Findings = append(r.Findings, f)
+	} else {
+		r.Unnamed++
+	}
+}
+
+// Reconcile proves a period from the hosts' signed logs down: that each leaf has
+// its seal, each seal its events, and each event the columns that follow from
+// it. It believes no table, only keys.
+func (w *Warehouse) Reconcile(ctx context.Context, keys []verify.Key, since, until time.Time) (Report, error) {
+	r := &reconciler{Warehouse: w, Report: Report{keys: keys, since: since, until: until}}
+	if kept := w.keptSince(); since.Before(kept) {
+		r.since, r.Clamped = kept, w.config.GetRetentionDays() != 0
+	}
+	return r.run(ctx)
+}
+
+// ReconcileAgain tells what was on its way from what is wrong. It expects no more
+// than the earlier report did, and accepts what has been signed since.
+func (w *Warehouse) ReconcileAgain(ctx context.Context, earlier Report) (Report, error) {
+	return (&reconciler{
+		Warehouse: w, earlier: &earlier, Report: Report{keys: earlier.keys, since: earlier.since, until: earlier.until, Clamped: earlier.Clamped},
+	}).run(ctx)
+}
+
+func (r *reconciler) run(ctx context.Context) (Report, error) {
+	r.covered, r.Hosts, r.suspects = map[string][2]uint64{}, map[string]uint64{}, map[string]uint64{}
+	for _, key := range r.keys {
+		host, _, _ := strings.Cut(key.String(), "+")
+		if _, done := r.Hosts[host]; done {
+			continue
+		}
+		r.Hosts[host] = 0
+		if err := r.host(ctx, host); errors.Is(err, ErrIncomplete) {
+			r.note(Finding{Reason: Altered, Host: host, Message: err.Error()})
+		} else if err != nil {
+			return r.Report, err
+		}
+	}
+	return r.Report, r.uncovered(ctx)
+}
+
+func (r *reconciler) host(ctx context.Context, host string) error {
+	g, err := r.hostLog(ctx, host)
+	if err != nil || g.checkpoint == nil {
+		return err
+	}
+	if origin, _, err := verify.Checkpoint(g.checkpoint, r.keys); err != nil || origin != host {
+		return fmt.Errorf("%w: its checkpoint is not its host's: %v", ErrIncomplete, err) //nolint:errorlint // it may be nil
+	}
+	r.Hosts[host] = uint64(g.tree.N)
+	from, to, err := r.span(ctx, g)
+	for ; err == nil && from < to; from += parcel.MaxPiece {
+		err = r.leaves(ctx, g, from, min(from+parcel.MaxPiece, to))
+	}
+	return err
+}
+
+// span returns the leaves between the last seal before the period and the first
+// after it. Those two are checked as well, lest a wrong time narrow the span.
+func (r *reconciler) span(ctx context.Context, g *hostLog) (from, to uint64, _ error) {
+	// Seals are logged up to a second out of order, and come up to a second after their events.
+	const slack = time.Minute
+	bounds := [2]uint64{0, uint64(g.tree.N)}
+	for i, edge := range []struct {
+		at    time.Time
+		where string
+	}{{r.since.Add(-slack), "time < %s ORDER BY leaf DESC"}, {r.until.Add(slack), "time > %s ORDER BY leaf"}} {
+		seals, err := r.seals(ctx, fmt.Sprintf("WHERE host = %s AND "+edge.where+" LIMIT 1", literal(g.host), instant(edge.at)))
+		if err != nil {
+			return 0, 0, err
+		}
+		proven, err := g.prove(ctx, seals)
+		if err == nil && len(seals) == 1 && proven[0].In(g.tree) && seals[0].Time.Before(edge.at) == (i == 0) {
+			bounds[i] = seals[0].leaf
+		}
+	}
+	// After a crash, or with a clock that was set, a seal of the period can lie outside those.
+	var count, first, last uint64
+	err := r.one(ctx, fmt.Sprintf("SELECT count(), min(leaf), max(leaf) FROM $.seals WHERE host = %s AND time >= %s AND time <= %s",
+		literal(g.host), instant(r.since), instant(r.until.Add(slack))), &count, &first, &last)
+	if count > 0 {
+		bounds = [2]uint64{min(bounds[0], first), max(bounds[1], min(last, uint64(g.tree.N)-1)+1)}
+	}
+	return bounds[0], bounds[1], err
+}
+
+func (r *reconciler) leaves(ctx context.Context, g *hostLog, from, to uint64) error {
+	var piece *parcel.Piece
+	err := g.with(ctx, func(hashes tlog.HashReader) (err error) {
+		piece, err = parcel.CutPiece(g.checkpoint, g.tree, hashes, from, to)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if _, err := piece.Check(r.keys); err != nil {
+		return fmt.Errorf("%w: %w", ErrIncomplete, err)
+	}
+	stored, err := r.seals(ctx, fmt.Sprintf("WHERE host = %s AND leaf >= %d AND leaf < %d ORDER BY session, number, leaf", literal(g.host), from, to))
+	if err != nil {
+		return err
+	}
+	held, byStream := make([]bool, to-from), map[record.StreamID][]storedSeal{}
+	for _, s := range stored {
+		run := byStream[s.Stream]
+		switch {
+		case s.damage != nil || tlog.RecordHash(s.Leaf()) != piece.Leaves[s.leaf-from]:
+			r.note(s.stream.finding(Extra, "a row of seals is not the seal at entry %d of the host's log", s.leaf))
+			continue
+		case s.Time.Before(r.keptSince()), run != nil && run[len(run)-1].Number == s.Number:
+		default:
+			byStream[s.Stream] = append(run, s)
+		}
+		held[s.leaf-from] = true
+	}
+	if r.earlier != nil {
+		held = held[:min(to, max(from, r.earlier.Hosts[g.host]))-from]
+	}
+	for first, last := range falseRuns(held) {
+		r.note(Finding{Reason: Missing, Host: g.host, Message: fmt.Sprintf("the host signed %s of its log, and no such seal is stored", numbered("entry", "entries", from+first, from+last))})
+	}
+	return r.streams(ctx, g, byStream)
+}
+
+// streams takes each stream's charter from a first seal that is proved too.
+func (r *reconciler) streams(ctx context.Context, g *hostLog, byStream map[record.StreamID][]storedSeal) error {
+	ids := slices.SortedFunc(maps.Keys(byStream), func(a, b record.StreamID) int { return cmp.Compare(a.String(), b.String()) })
+	if len(ids) == 0 {
+		return nil
+	}
+	openings, err := r.seals(ctx, "WHERE number = 0 AND session IN "+list(ids, func(id record.StreamID) string { return quoted(id) + "," + quoted(parcel.AnnexOf(id)) }))
+	if err != nil {
+		return err
+	}
+	proven, err := g.prove(ctx, openings)
+	if err != nil {
+		return err
+	}
+	charters := map[record.StreamID]*stream{}
+	for i, s := range openings {
+		if proven[i].In(g.tree) && s.Opens(s.stream.Charter) {
+			charters[s.Stream] = new(newStream(s.stream.Charter, s.Seal))
+		}
+	}
+	for _, id := range ids {
+		seals, owner := byStream[id], charters[id]
+		if owner == nil {
+			r.note(seals[0].stream.finding(Missing, "seal 0 is not stored, so whose the session is cannot be proved"))
+			owner = &seals[0].stream
+		}
+		var erased erasures
+		if annex := cmp.Or(charters[parcel.AnnexOf(id)], owner); annex.Role == parcel.RoleAnnex {
+			if erased, err = r.provenErasures(ctx, g, annex); err != nil {
+				return err
+			}
+		}
+		if err := r.walk(ctx, seals, true, func(s *storedSeal, candidates []candidate) error {
+			r.events(owner, s, candidates, erased)
+			return nil
+		}); err != nil {
+			return err
+		}
+		span, again := r.covered[owner.session]
+		if !again {
+			span[0] = seals[0].previous.Count
+		}
+		r.covered[owner.session] = [2]uint64{min(span[0], seals[0].previous.Count), max(span[1], seals[len(seals)-1].Count)}
+	}
+	return nil
+}
+
+func (r *reconciler) provenErasures(ctx context.Context, g *hostLog, annex *stream) (erasures, error) {
+	seals, err := r.history(ctx, annex.Stream)
+	if err != nil {
+		return nil, err
+	}
+	proven, err := g.bundled(ctx, seals)
+	if err != nil {
+		return nil, err
+	}
+	all := erasures{}
+	for e, err := range proven.Events {
+		if err != nil {
+			return nil, err
+		}
+		for _, erasure := range annex.Erasures(e) {
+			all[erasure.Stream] = append(all[erasure.Stream], erasure)
+		}
+	}
+	return all, nil
+}
+
+func (r *reconciler) events(owner *stream, s *storedSeal, candidates []candidate, erased erasures) {
+	if r.Seals++; s.stream.Hash != owner.Hash || s.stream.recency != owner.recency {
+		r.note(owner.finding(Altered, "the row of seal %d names another owner", s.Number))
+	}
+	link(s, candidates, true)
+	first := s.previous.Count
+	held, claimed := make([]bool, s.Count-first), make([]bool, s.Count-first)
+	for _, c := range candidates {
+		held[c.seq-first], claimed[c.seq-first] = held[c.seq-first] || c.proven, true
+	}
+	for _, c := range candidates {
+		want := owner.row(&c.Event, erased.cover(&c.Event))
+		switch {
+		case !c.proven && held[c.seq-first]:
+			r.note(owner.finding(Extra, "a second row claims to be event %d, with the hash %x", c.seq, c.row.hash))
+		case !c.proven:
+			r.note(owner.finding(Altered, "event %d: no seal can be shown to fix its header", c.seq))
+		case c.unread != nil:
+			r.note(owner.finding(Altered, "event %d: %v", c.seq, c.unread))
+		case want.version == claimedErased:
+			r.note(owner.finding(Altered, "event %d: its detail is gone, and no erasure is on record", c.seq))
+		case want.differences(c.row) != nil:
+			r.note(owner.finding(Altered, "event %d: its %s differs from what was sealed", c.seq, strings.Join(want.differences(c.row), ", ")))
+		default:
+			r.Report.Events++
+		}
+	}
+	for from, to := range falseRuns(claimed) {
+		r.note(owner.finding(Missing, "%s: sealed, and not stored", numbered("event", "events", first+from, first+to)))
+	}
+}
+
+// uncovered finds rows of the period that lie outside every seal that was checked.
+func (r *reconciler) uncovered(ctx context.Context) error {
+	var f Finding
+	var first, last uint64
+	query := fmt.Sprintf("SELECT session, any(host), any(tenant), min(seq), max(seq) FROM $.event_rows WHERE time >= %s AND time < %s GROUP BY session ORDER BY session",
+		instant(r.since), instant(r.until))
+	return r.each(ctx, query, []any{&f.Session, &f.Host, &f.Tenant, &first, &last}, func() error {
+		span := r.covered[f.Session]
+		if r.earlier != nil {
+			end, suspect := r.earlier.suspects[f.Session]
+			if last = min(last, end); !suspect {
+				return nil
+			}
+		}
+		for _, outside := range [][2]uint64{{first, min(last+1, span[0])}, {max(first, span[1]), last + 1}} {
+			if outside[0] < outside[1] {
+				f.Reason, f.Message = Extra, numbered("event", "events", outside[0], outside[1]-1)+": stored, and under no seal of an enrolled host"
+				r.note(f)
+				r.suspects[f.Session] = last
+			}
+		}
+		return nil
+	})
+}
+
+// falseRuns yields the first and last index of each run of false.
+func falseRuns(flags []bool) func(yield func(first, last uint64) bool) {
+	return func(yield func(first, last uint64) bool) {
+		for first := 0; first < len(flags); first++ {
+			last := first
+			for last < len(flags) && !flags[last] {
+				last++
+			}
+			if last > first && !yield(uint64(first), uint64(last-1)) {
+				return
+			}
+			first = last
+		}
+	}
+}
+
+func numbered(one, many string, first, last uint64) string {
+	if first == last {
+		return fmt.Sprint(one, " ", first)
+	}
+	return fmt.Sprintf("%s %d to %d", many, first, last)
+}
