@@ -16,11 +16,11 @@ VENV := bin/venv
 
 .DEFAULT_GOAL := build
 .NOTPARALLEL:
-.PHONY: help build demo test test-slow lint generate fuzz bench clean \
-	setup-go setup-run setup-test check-generated cross
+.PHONY: help build demo demo-pipeline test test-slow lint generate fuzz bench clean \
+	setup-go setup-run setup-test setup-pipeline check-generated cross
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-9s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 # The guest's init has no version stamp: cached templates last while it is unchanged.
 build: setup-go ## Build bin/glassbox
@@ -29,6 +29,9 @@ build: setup-go ## Build bin/glassbox
 
 demo: setup-run build ## Run a job in a microVM, show its timeline, verify it, catch a forgery
 	@examples/demo.sh
+
+demo-pipeline: setup-run setup-pipeline build ## Send sessions through Kafka into ClickHouse, then find, reconcile and export them
+	@examples/demo-pipeline.sh
 
 # The race detector needs cgo and would only slow the tests that drive a VM.
 test: setup-test build bin/grpcurl bin/otlpreceiver lint check-generated cross ## Run every check, with tests in real VMs
@@ -61,7 +64,7 @@ bench: setup-run build ## Measure the speed targets; BENCHFLAGS='-run NAME' pick
 clean: ## Remove what was built; records and cached templates stay
 	rm -rf bin $(GUEST_INIT)
 
-setup-go setup-run setup-test: setup-%:
+setup-go setup-run setup-test setup-pipeline: setup-%:
 	@scripts/setup.sh $*
 
 check-generated: setup-test bin/buf
