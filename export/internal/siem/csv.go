@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 )
 
 // csvHead may gain columns only at its end.
@@ -16,7 +17,9 @@ const longestCell = 21000
 
 // formula finds where a spreadsheet would begin to compute: at a cell's start,
 // or after a semicolon, where one set up for much of Europe splits the line.
-var formula = regexp.MustCompile(`(^|;)([ "]*[-=+@＝＋－＠])`)
+var formula = regexp.MustCompile(`(^|;)([ "]*[` + formulaSigns + `])`)
+
+const formulaSigns = "-=+@＝＋－＠"
 
 func appendCSV(line []byte, e *entry) []byte {
 	d := describe(e)
@@ -39,7 +42,7 @@ func appendCSV(line []byte, e *entry) []byte {
 }
 
 func appendCell(line []byte, cell string) []byte {
-	if strings.ContainsAny(cell, "-=+@＝＋－＠") {
+	if first, _ := utf8.DecodeRuneInString(cell); strings.Contains(cell, ";") || strings.ContainsRune(` "`+formulaSigns, first) {
 		cell = formula.ReplaceAllString(cell, "$1'$2")
 	}
 	if !strings.ContainsAny(cell, `,;" `) {
