@@ -58,6 +58,7 @@ ask() { curl -sS --fail-with-body --noproxy '*' "http://$http/?default_format=$1
 sql() { ask PrettyCompactMonoBlock "$1"; }
 all_stored() { [[ $(ask TSV "SELECT count() FROM glassbox.events WHERE session IN ('$good', '$bad')") == "$recorded" ]]; }
 all_exported() { grep -rqE "$bad.*session\.close|session\.close.*$bad" export; }
+no_lag() { [[ $(glassbox pipeline status --config pipeline.yaml | grep -cE '^(ship|ingest|store|push) .*  0 (seals|messages)') == 4 ]]; }
 last_session() { glassbox events last --format json | sed -nE '1s/.*"session":"([^"]+)".*/\1/p'; }
 
 step "1. Kafka and ClickHouse start on loopback."
@@ -103,16 +104,16 @@ show "sql \"SELECT session, seq, kind, domains, rule FROM glassbox.events
 step "5. The events go on to a SIEM, as OCSF. Here a folder stands in for one."
 background push.log pipeline push --config pipeline.yaml
 await all_exported
-show "grep -rh 'no rule allows port' export" class_uid "$bad"
+show "grep -rh net.connection export | grep Blocked" class_uid "$bad"
 
 step "6. Nothing lags, and the signed seals prove that nothing is missing or changed."
-show 'glassbox pipeline status --config pipeline.yaml'
-show 'glassbox pipeline reconcile --config pipeline.yaml'
-[[ $(ask TSV 'SELECT count() FROM glassbox.findings') == 0 ]] || fail "ingest should have found nothing wrong"
+await no_lag
+show 'glassbox pipeline status --config pipeline.yaml' ' 0 findings, 0 messages set aside'
+show 'glassbox pipeline reconcile --config pipeline.yaml' WHOLE
 
 step "7. The host is lost for good. ClickHouse alone gives a bundle that verifies."
 show 'rm -r host'
 show "glassbox bundle $bad -o session.zip --config pipeline.yaml"
-show 'glassbox verify session.zip --key hosts.pub' "$bad"
+show 'glassbox verify session.zip --key hosts.pub' INTACT "$bad"
 
 step "Both sessions arrived whole. The files are in bin/demo-pipeline."
