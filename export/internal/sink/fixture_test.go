@@ -240,21 +240,20 @@ type arrival struct {
 
 // keep takes a line of OCSF.
 func (in *inbox) keep(t *testing.T, line []byte) {
-	var document struct {
-		Metadata struct {
-			UID string
-			Cut bool `json:"is_truncated"`
-		}
+	// Decoding it all would take a quarter of these tests' time.
+	_, metadata, _ := bytes.Cut(line, []byte(`"metadata":{`))
+	_, uid, _ := bytes.Cut(metadata, []byte(`"uid":"`))
+	if len(uid) < 64 || !json.Valid(line) {
+		t.Errorf("not OCSF: %.200q", line)
+		return
 	}
-	if err := json.Unmarshal(line, &document); err != nil {
-		t.Errorf("%v: %.200q", err, line)
-	}
+	hash := string(uid[:64])
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if in.arrivals == nil {
 		in.arrivals = map[string]arrival{}
 	}
-	in.arrivals[document.Metadata.UID] = arrival{in.arrivals[document.Metadata.UID].copies + 1, len(line), document.Metadata.Cut}
+	in.arrivals[hash] = arrival{in.arrivals[hash].copies + 1, len(line), bytes.Contains(metadata, []byte(`"is_truncated":true`))}
 }
 
 func (in *inbox) get(hash string) arrival {

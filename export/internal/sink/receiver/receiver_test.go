@@ -58,9 +58,10 @@ func TestFilesSettleOnlyWhatIsSyncedWhicheverStepFails(t *testing.T) {
 			if steps++; steps == broken {
 				return errors.New("broken")
 			}
-			if s.Op == "write" {
+			switch s.Op {
+			case "write":
 				written[s.Path] = string(s.Data)
-			} else if s.Op == "sync" {
+			case "sync":
 				synced.WriteString(written[s.Path])
 			}
 			return nil
