@@ -248,10 +248,13 @@ func (r *reconciler) events(owner *stream, s *storedSeal, candidates []candidate
 	link(s, candidates, true)
 	first := s.previous.Count
 	held, claimed := make([]bool, s.Count-first), make([]bool, s.Count-first)
+	proven := map[record.Hash]bool{}
 	for _, c := range candidates {
-		held[c.seq-first], claimed[c.seq-first] = held[c.seq-first] || c.proven, true
+		held[c.seq-first], claimed[c.seq-first], proven[c.Hash] = held[c.seq-first] || c.proven, true, proven[c.Hash] || c.proven
 	}
 	for _, c := range candidates {
+		// A copy under another key is the same event, with wrong columns.
+		c.proven = proven[c.Hash]
 		want := owner.row(&c.Event, erased.cover(&c.Event))
 		switch {
 		case !c.proven && held[c.seq-first]:
@@ -277,8 +280,8 @@ func (r *reconciler) events(owner *stream, s *storedSeal, candidates []candidate
 func (r *reconciler) uncovered(ctx context.Context) error {
 	var f Finding
 	var first, last uint64
-	query := fmt.Sprintf("SELECT session, any(host), any(tenant), min(seq), max(seq) FROM $.event_rows WHERE time >= %s AND time < %s GROUP BY session ORDER BY session",
-		instant(r.since), instant(r.until))
+	period := fmt.Sprintf("FROM $.event_rows WHERE time >= %s AND time < %s", instant(r.since), instant(r.until))
+	query := "SELECT session, any(host), any(tenant), min(seq), max(seq) " + period + " GROUP BY session ORDER BY session"
 	return r.each(ctx, query, []any{&f.Session, &f.Host, &f.Tenant, &first, &last}, func() error {
 		span := r.covered[f.Session]
 		if r.earlier != nil {
@@ -288,8 +291,15 @@ func (r *reconciler) uncovered(ctx context.Context) error {
 			}
 		}
 		for _, outside := range [][2]uint64{{first, min(last+1, span[0])}, {max(first, span[1]), last + 1}} {
+			var count, from, to uint64
 			if outside[0] < outside[1] {
-				f.Reason, f.Message = Extra, numbered("event", "events", outside[0], outside[1]-1)+": stored, and under no seal of an enrolled host"
+				if err := r.one(ctx, fmt.Sprintf("SELECT count(), min(seq), max(seq) %s AND session = %s AND seq >= %d AND seq < %d",
+					period, literal(f.Session), outside[0], outside[1]), &count, &from, &to); err != nil {
+					return err
+				}
+			}
+			if count > 0 {
+				f.Reason, f.Message = Extra, numbered("event", "events", from, to)+": stored, and under no seal of an enrolled host"
 				r.note(f)
 				r.suspects[f.Session] = last
 			}
