@@ -27,7 +27,7 @@ type Command struct {
 	Argv []string
 	// Directory defaults to the user's home, and User to root.
 	Directory, User string
-	// Environment is NAME=VALUE, on top of the defaults and the secrets' placeholders.
+	// Environment is NAME=VALUE, on top of the defaults. A secret's placeholder wins over it.
 	Environment []string
 	// Inject names the secrets whose real values it gets.
 	Inject []*glassboxv1.Injection
@@ -124,7 +124,7 @@ func asBytes(texts []string) [][]byte {
 
 // request is all that the guest is told, but the command's number.
 func (s *Session) request(command Command) (*guestv1.Exec, error) {
-	environment := slices.Concat(registryVariables(s.gateway.Policy()), s.secrets.Placeholders(), command.Environment)
+	environment := slices.Concat(registryVariables(s.gateway.Policy()), command.Environment, s.secrets.Placeholders())
 	request := &guestv1.Exec{
 		Argv: asBytes(command.Argv), Environment: asBytes(environment),
 		Directory: []byte(command.Directory), User: text(command.User), Terminal: windowSize(command.Terminal), NoInput: command.NoInput,

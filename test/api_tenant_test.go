@@ -43,6 +43,14 @@ func requestFor(t *testing.T, method protoreflect.MethodDescriptor, of targets) 
 		"session_id": `"` + of.session + `"`, "execution_id": `"` + of.session + `-1"`, "key_id": `"` + of.key + `"`,
 		"argv": `["touch", "/touched"]`, "path": `"/private"`, "destination": `"/touched"`, "file": `{"path": "/touched"}`, "end": "true",
 		"remaining": `"1s"`, "size": `{"rows": 1, "columns": 1}`, "signal": "9", "data": `"eAo="`,
+		"secret": `{"name": "TOKEN", "value": "0123456789"}`,
+	}
+	// Other requests have optional fields of these names.
+	switch method.Name() {
+	case "UpdatePolicy":
+		values["policy"] = `{"network": {}}`
+	case "DeleteSecret":
+		values["name"] = `"TOKEN"`
 	}
 	var fields []string
 	for i := range method.Input().Fields().Len() {

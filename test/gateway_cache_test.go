@@ -12,6 +12,7 @@ import (
 )
 
 func withPackages(packages *glassboxv1.PackagePolicy) *glassboxv1.CreateSessionRequest {
+	packages.Inherit = true
 	return &glassboxv1.CreateSessionRequest{Policy: &glassboxv1.Policy{Packages: packages}}
 }
 

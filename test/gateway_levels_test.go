@@ -53,7 +53,7 @@ func TestEachLevelOfPolicyCanOnlyNarrow(t *testing.T) {
 	t.Run("an update is sealed, and cuts only what it refuses", func(t *testing.T) {
 		kept := b.start(t, "curl -sSN "+w.PlainURL(testworld.APIHost)+"/events", nil)
 		cut := b.start(t, "curl -sSN --max-time 60 "+w.URL(testworld.SecondHost)+"/events", nil)
-		updated := succeeds(update(t, &glassboxv1.NetworkPolicy{Deny: []*glassboxv1.NetworkRule{{Host: testworld.SecondHost}}}))(t)
+		updated := succeeds(update(t, &glassboxv1.NetworkPolicy{Inherit: true, Deny: []*glassboxv1.NetworkRule{{Host: testworld.SecondHost}}}))(t)
 		if changes := b.list(t, b.id, event.PolicyChange); updated.Session.PolicyVersion != 2 || len(changes) != 1 || changes[0].Detail.GetPolicyChange().Version != 2 {
 			t.Errorf("version %d, and the events %v", updated.Session.PolicyVersion, changes)
 		}
@@ -78,7 +78,7 @@ func TestEachLevelOfPolicyCanOnlyNarrow(t *testing.T) {
 
 	t.Run("no more than the limit is sent", func(t *testing.T) {
 		const limit = 100_000
-		succeeds(update(t, &glassboxv1.NetworkPolicy{MaxSentBytes: limit}))(t)
+		succeeds(update(t, &glassboxv1.NetworkPolicy{Inherit: true, MaxSentBytes: limit}))(t)
 		d := b.cannot(t, fmt.Sprintf("head -c %d /dev/zero | curl -fsS --data-binary @- %s/upload", 10*limit, w.URL(testworld.SecondHost)))
 		d.denied("", "network.max_sent_bytes")
 		b.holds(t, event.Limit, "", &glassboxv1.LimitHit{Limit: event.LimitNetworkBytes})

@@ -83,7 +83,7 @@ func (f *runFlags) plan(cmd *cobra.Command, argv []string) (j job, err error) {
 	}
 	for _, injection := range j.command.Inject {
 		if !slices.ContainsFunc(j.spec.Secrets, func(s *glassboxv1.Secret) bool { return s.GetName() == injection.GetName() }) {
-			return j, fmt.Errorf("there is no secret %s to inject; add --secret %[1]s", injection.GetName())
+			return j, errors.New("--inject names no secret; give a NAME, without $, that --secret gives too")
 		}
 	}
 	for _, argument := range f.copies {

@@ -24,6 +24,12 @@ that are no longer allowed are cut.` + serverHelp,
 			if err != nil {
 				return wrongCall(cmd, err)
 			}
+			if policy.GetNetwork() == nil && policy.GetPackages() == nil {
+				return wrongCall(cmd, fmt.Errorf("%s has no network or packages section; to allow all that the tenant may, write network: {inherit: true}", args[1]))
+			}
+			if policy.GetNetwork() == nil || policy.GetPackages() == nil {
+				warn(cmd, "%s has only one of network and packages; the other becomes the tenant's", args[1])
+			}
 			return withRemote(cmd, args[0], func(client *glassbox.Client, id string) error {
 				updated, err := client.Sessions.UpdatePolicy(cmd.Context(), &glassboxv1.UpdatePolicyRequest{SessionId: id, Policy: policy})
 				if err == nil {

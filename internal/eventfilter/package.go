@@ -24,6 +24,12 @@ func parsePackage(given string) (wantedPackage, error) {
 	if _, rest, isURL := strings.Cut(whole, "://"); isURL {
 		whole = strings.TrimSuffix(rest, "/")
 	}
+	// The form of `policy explain`. To match any manager's does no harm.
+	if manager, rest, found := strings.Cut(whole, ":"); found && rest != "" {
+		if _, err := registry.ParseManager(manager); err == nil {
+			whole = rest
+		}
+	}
 	w := wantedPackage{whole: whole, name: whole}
 	name, version, versioned := strings.Cut(whole, "==")
 	// The "@" of an npm scope comes first, or has a "/" after it.
@@ -47,7 +53,7 @@ func (w wantedPackage) match(p *glassboxv1.PackageAction) bool {
 	}
 	manager := p.GetManager()
 	name := registry.Normalize(manager, p.GetName())
-	return name == registry.Normalize(manager, w.whole) ||
+	return name == registry.Normalize(manager, w.whole) || !registry.HasVersions(manager) && strings.HasSuffix(name, "/"+w.whole) ||
 		name == registry.Normalize(manager, w.name) && sameVersion(manager, w.version, p.GetVersion())
 }
 

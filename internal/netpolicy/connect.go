@@ -97,6 +97,10 @@ func (p *Policy) Address(t Target, addr netip.Addr, own []netip.Addr) Verdict {
 			return allowed("")
 		}
 		for _, r := range l.allow {
+			// Below the highest level, a name alone keeps the ranges that were opened to it.
+			if l != p.levels[len(p.levels)-1] && r.byName() && !r.cidr.IsValid() && r.picks(t) && r.hasPort(t.Port) {
+				return allowed(r.place)
+			}
 			// A range that is limited to some requests opens nothing for a name, whose own rules would apply.
 			if (r.picks(t) || r.picks(direct) && !r.inspect) && r.hasPort(t.Port) && r.opens(addr, shut) {
 				return allowed(r.place)

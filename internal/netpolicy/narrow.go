@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"google.golang.org/protobuf/proto"
-
 	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
 )
 
@@ -26,21 +24,16 @@ func Narrow(upper, lower *glassboxv1.Policy) error {
 	if err := checkWithin(upper, lower); err != nil {
 		return err
 	}
-	if network := lower.GetNetwork(); inherits(network, len(network.GetAllow()) > 0 || network.GetInternet()) {
-		lower.Network = cmp.Or(network, &glassboxv1.NetworkPolicy{})
-		lower.Network.Allow, lower.Network.Internet = upper.GetNetwork().GetAllow(), upper.GetNetwork().GetInternet()
+	// Only on request: an empty list, as a program may compute one, must allow nothing.
+	if lower.Network = cmp.Or(lower.GetNetwork(), &glassboxv1.NetworkPolicy{Inherit: true}); lower.GetNetwork().GetInherit() {
+		lower.Network.Allow = slices.Concat(lower.GetNetwork().GetAllow(), upper.GetNetwork().GetAllow())
+		lower.Network.Internet = upper.GetNetwork().GetInternet()
 	}
-	if packages := lower.GetPackages(); inherits(packages, len(packages.GetRegistries()) > 0) {
-		lower.Packages = cmp.Or(packages, &glassboxv1.PackagePolicy{})
-		lower.Packages.Registries = upper.GetPackages().GetRegistries()
+	if lower.Packages = cmp.Or(lower.GetPackages(), &glassboxv1.PackagePolicy{Inherit: true}); lower.GetPackages().GetInherit() {
+		lower.Packages.Registries = slices.Concat(lower.GetPackages().GetRegistries(), upper.GetPackages().GetRegistries())
 	}
 	lower.Above = append(slices.Clone(upper.GetAbove()), &glassboxv1.PolicyLevel{Network: upper.GetNetwork(), Packages: upper.GetPackages()})
 	return nil
-}
-
-// inherits reports whether a section is left out, or only takes away.
-func inherits(section proto.Message, grants bool) bool {
-	return !section.ProtoReflect().IsValid() || !grants && proto.Size(section) > 0
 }
 
 // checkWithin finds what plainly could never be used. It is a courtesy: safety

@@ -145,10 +145,13 @@ func TestALowerLevelInheritsListsOrCloses(t *testing.T) {
 	upper := "network: {allow: [a.example, b.example, {host: c.example, methods: [GET]}]}\npackages: {" + pip + ", deny: [evil]}"
 	a, b := "GET https://a.example/", "GET https://b.example/"
 	expect(t, map[string]string{a: "+network.allow[0]", wheel("evil-1"): "-packages.deny[0]"}, upper, "min_isolation: kvm")
-	expect(t, map[string]string{a: "-network.deny[0]", b: "+network.allow[1]", wheel("evil-1"): "-above[0].packages.deny[0]"}, upper, "network: {deny: [a.example]}")
+	expect(t, map[string]string{a: "-network.deny[0]", b: "+network.allow[1]", wheel("evil-1"): "-above[0].packages.deny[0]"}, upper, "network: {inherit: true, deny: [a.example]}")
+	expect(t, map[string]string{b: "-network.allow", wheel("x-1"): "-network.allow"}, upper, "network: {allow: [], max_bytes: 9}\npackages: {registries: [], max_bytes: 9}")
+	expect(t, map[string]string{a + " 10.0.0.1": "+network.allow[0]", a + " 127.0.0.1": "-above[0].network.allow"},
+		"network: {allow: [{host: a.example, cidr: 10.0.0.0/8}]}", "network: {allow: [a.example]}")
 	expect(t, map[string]string{a: "-network.allow", wheel("x-1"): "+packages.registries[0]"}, upper, "network: {}")
 	expect(t, map[string]string{a: "+network.allow[0]", wheel("x-1"): "-network.allow"}, upper, "packages: {}")
-	expect(t, map[string]string{"POST https://c.example/": "-above[0].network.allow[2]", b: "-network.allow"}, upper, "network: {max_bytes: 9}", "network: {allow: [c.example]}")
+	expect(t, map[string]string{"POST https://c.example/": "-above[0].network.allow[2]", b: "-network.allow"}, upper, "network: {inherit: true, max_bytes: 9}", "network: {allow: [c.example]}")
 	expect(t, map[string]string{wheel("evil-1"): "-above[0].packages.deny[0]"}, upper, "packages: {registries: [{manager: download, url: https://r.example}]}")
 	for _, manager := range []string{"download", "npm"} {
 		expect(t, map[string]string{wheel("evil-1"): "-above[0].packages.deny[0]"},
@@ -186,7 +189,7 @@ func TestNoLowerLevelAllowsWhatAHigherOneRefuses(t *testing.T) {
 		return pick("a.example", "'*.example'", "r.example", "10.0.0.0/8", "{host: a.example, cidr: 10.0.0.0/8}", "{host: a.example, methods: [GET]}", "{host: '*.example', paths: [/w]}")
 	}
 	level := func() string {
-		return "network: {" + pick("", "internet: true, ") + pick("", "deny: [b.example], ") + pick("", "allow: ["+rule()+", "+rule()+"]") + "}\n" +
+		return "network: {" + pick("", "internet: true, ", "inherit: true, ") + pick("", "deny: [b.example], ") + pick("", "allow: ["+rule()+", "+rule()+"]") + "}\n" +
 			pick("", "packages: {}", "packages: {"+pip+"}", "packages: {"+pip+", deny: [x]}", "packages: {registries: [{manager: download, url: https://r.example}]}")
 	}
 	var allowed int
@@ -216,6 +219,9 @@ func TestAMistakeIsNamedWithItsLine(t *testing.T) {
 		"network:\n  allow:\n    - '*'":                                          "write internet: true",
 		"network:\n  allow:\n    - 10.1.2.3/8":                                   "write 10.0.0.0/8",
 		"network:\n  allow:\n    - ports: [22]":                                  "p.yaml:3: network.allow[0]: a rule needs a host or a cidr",
+		"network:\n  allow:\n    - {host: a.example, methods: []}":               "an empty methods would limit nothing",
+		"network:\n  deny:\n    - {host: a.example, methods: [DELET]}":           "not an HTTP method",
+		"packages:\n  pins:\n    - {manager: download, name: a.tar.gz}":          "its whole URL",
 		"packages:\n  deny:\n    - requests<2":                                   "write NAME@VERSION",
 		"packages:\n  registries:\n    - {manager: gem, url: https://r.example}": "no manager \"gem\"",
 		"packages:\n  registries:\n    - {manager: pip, url: 'https://u:p@r.x'}": "cannot hold credentials",

@@ -84,6 +84,9 @@ func (l *level) addPin(given *glassboxv1.Pin, place string) error {
 	case strings.TrimSpace(given.GetName()) == "" || (added.version == "") == registry.HasVersions(manager):
 		return errors.New("a pin needs a name, and a version unless it is a download")
 	}
+	if manager == registry.Download && !strings.Contains(registry.Normalize(manager, given.GetName()), "/") {
+		return errors.New("a download's name is its whole URL, such as models.example/releases/small.tar.gz")
+	}
 	for _, text := range given.GetDigests() {
 		digest, err := registry.ParseDigest(text)
 		if err != nil {

@@ -9,8 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/net/http/httpguts"
-
 	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
 )
 
@@ -57,6 +55,8 @@ func compileRule(given *glassboxv1.NetworkRule, allows bool) (r rule, err error)
 	switch anywhere := !r.byName() && !r.cidr.IsValid(); {
 	case anywhere && (allows || len(r.ports) == 0 && !r.aboutRequests()):
 		return r, errors.New("a rule needs a host or a cidr")
+	case allows && r.hosts.name == "localhost":
+		return r, errors.New("in a session, localhost is the session; to reach this host's, give it another name under gateway.hosts")
 	case !allows && r.byName() && r.cidr.IsValid():
 		return r, errors.New("a deny rule takes a host or a cidr, not both")
 	case !allows && r.aboutRequests() && !r.byName() && r.cidr.IsValid():
@@ -67,18 +67,24 @@ func compileRule(given *glassboxv1.NetworkRule, allows bool) (r rule, err error)
 	return r, nil
 }
 
+// A misspelt method in a deny rule would deny nothing.
+var methods = strings.Fields("GET HEAD POST PUT PATCH DELETE OPTIONS TRACE QUERY PURGE PROPFIND PROPPATCH MKCOL COPY MOVE LOCK UNLOCK REPORT SEARCH")
+
+// IsMethod reports whether a rule can name a method.
+func IsMethod(method string) bool { return slices.Contains(methods, method) }
+
 func (r *rule) compileRequests(given *glassboxv1.NetworkRule, allows bool) error {
 	for _, method := range given.GetMethods() {
 		method = strings.ToUpper(strings.TrimSpace(method))
-		if !httpguts.ValidHeaderFieldName(method) || method == "*" {
+		if !IsMethod(method) {
 			return fmt.Errorf("%q is not an HTTP method; write a list such as [GET, POST], or leave methods out for all", method)
 		}
 		r.methods = append(r.methods, method)
 	}
 	for _, pattern := range given.GetPaths() {
 		pattern = strings.TrimSpace(pattern)
-		if !strings.HasPrefix(pattern, "/") || strings.Contains(pattern, "?") {
-			return fmt.Errorf("%q is not a path; begin it with /, and leave out the query", pattern)
+		if !strings.HasPrefix(pattern, "/") || strings.ContainsAny(pattern, "?{}") {
+			return fmt.Errorf("%q is not a path; begin it with /, write * for any segment, and leave out the query", pattern)
 		}
 		// Some servers ignore case, so a denial does too.
 		flags := "(?is)"

@@ -2,8 +2,10 @@ package settings
 
 import (
 	"cmp"
+	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -13,6 +15,11 @@ import (
 
 	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
 )
+
+// anyIfEmpty are lists that someone may write as [] to allow none.
+var anyIfEmpty = []string{
+	"glassbox.v1.NetworkRule.ports", "glassbox.v1.NetworkRule.methods", "glassbox.v1.NetworkRule.paths", "glassbox.v1.PackagePolicy.allow",
+}
 
 // asPeopleWrite reads rules that are one word, and lets True and FALSE
 // through, as YAML does and protoyaml does not.
@@ -36,8 +43,12 @@ func (asPeopleWrite) Unmarshal(node *yaml.Node, message proto.Message) (handled 
 	fields := message.ProtoReflect().Descriptor().Fields()
 	for i := 0; node.Kind == yaml.MappingNode && i < len(node.Content); i += 2 {
 		name, value := node.Content[i].Value, node.Content[i+1]
-		if field := cmp.Or(fields.ByTextName(name), fields.ByJSONName(name)); field != nil && field.Kind() == protoreflect.BoolKind {
+		switch field := cmp.Or(fields.ByTextName(name), fields.ByJSONName(name)); {
+		case field == nil:
+		case field.Kind() == protoreflect.BoolKind:
 			value.Value = strings.ToLower(value.Value)
+		case value.Kind == yaml.SequenceNode && len(value.Content) == 0 && slices.Contains(anyIfEmpty, string(field.FullName())):
+			return false, fmt.Errorf("an empty %s would limit nothing; list some, or leave it out", name)
 		}
 	}
 	return false, nil

@@ -5,6 +5,9 @@ package gateway
 import (
 	"context"
 	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -141,7 +144,8 @@ func (in *inspector) lend(transport *http.Transport, request *http.Request, targ
 		seen := event.Observation{Kind: event.SecretUse, Outcome: event.Success, Detail: &glassboxv1.Detail{Body: &glassboxv1.Detail_Secret{Secret: use}}}
 		if use.GetReason() != "" {
 			seen.Outcome = event.Denied
-			in.gateway.denials.add(in.process, target.String(), netpolicy.Refusal("secrets", "%s went as its placeholder: %s", use.GetName(), vault.Refusals[use.GetReason()]))
+			in.gateway.denials.add(in.process, "the secret "+use.GetName()+" for "+target.String(),
+				netpolicy.Refusal("secrets", "the request went with its placeholder, since %s", vault.Refusals[use.GetReason()]))
 		}
 		if err := in.gateway.commit(request.Context(), in.process, seen); err != nil {
 			return nil, err
@@ -156,7 +160,9 @@ func (in *inspector) lend(transport *http.Transport, request *http.Request, targ
 		return nil, netpolicy.Refusal("gateway.proxy", "TRACE would show the proxy's credentials")
 	}
 	response, err := transport.RoundTrip(request)
-	if err != nil {
+	if errors.As(err, &x509.UnknownAuthorityError{}) {
+		return nil, fmt.Errorf("%w; the operator can add that authority as gateway.ca_file", err)
+	} else if err != nil {
 		return nil, err
 	}
 	if credentials && response.StatusCode >= http.StatusBadRequest {

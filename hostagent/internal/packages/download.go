@@ -156,7 +156,7 @@ func (x *exchange) check(d *delivery, sums *sums, spooled *spool) error {
 	}
 	expect := func(wanted []registry.Digest, source, rule string) error {
 		if !slices.ContainsFunc(wanted, func(digest registry.Digest) bool { return slices.Contains(got, digest) }) {
-			return outcome{event.PackageDigestMismatch, netpolicy.Refusal(rule, "%v does not match the digest of its %s, %.40v...", x.item.Package, source, wanted[0].String())}
+			return outcome{event.PackageDigestMismatch, netpolicy.Refusal(rule, "%v does not match the digest of its %s; it has sha256:%x", x.item.Package, source, sums.sha256())}
 		}
 		if !slices.Contains(x.action.GetChecked(), source) {
 			x.action.Checked = append(x.action.Checked, source)

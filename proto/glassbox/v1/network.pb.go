@@ -40,6 +40,8 @@ type NetworkPolicy struct {
 	// How many bytes of distinct names the "*" of all wildcards may stand for in
 	// one session, since a name can carry data. 1024 by default.
 	WildcardBytes uint64 `protobuf:"varint,7,opt,name=wildcard_bytes,json=wildcardBytes,proto3" json:"wildcard_bytes,omitempty"`
+	// Also allows what the level above does, for a level that only adds denials or limits.
+	Inherit       bool `protobuf:"varint,8,opt,name=inherit,proto3" json:"inherit,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -121,6 +123,13 @@ func (x *NetworkPolicy) GetWildcardBytes() uint64 {
 		return x.WildcardBytes
 	}
 	return 0
+}
+
+func (x *NetworkPolicy) GetInherit() bool {
+	if x != nil {
+		return x.Inherit
+	}
+	return false
 }
 
 // NetworkRule picks connections, or requests. In YAML it can be one word:
@@ -236,7 +245,9 @@ type PackagePolicy struct {
 	// Of all packages in one session, cached ones too. 0 means no limit.
 	MaxBytes uint64 `protobuf:"varint,7,opt,name=max_bytes,json=maxBytes,proto3" json:"max_bytes,omitempty"`
 	// Serves what the tenant's cache holds, and contacts no registry.
-	Offline       bool `protobuf:"varint,8,opt,name=offline,proto3" json:"offline,omitempty"`
+	Offline bool `protobuf:"varint,8,opt,name=offline,proto3" json:"offline,omitempty"`
+	// Also has the registries of the level above.
+	Inherit       bool `protobuf:"varint,9,opt,name=inherit,proto3" json:"inherit,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -323,6 +334,13 @@ func (x *PackagePolicy) GetMaxBytes() uint64 {
 func (x *PackagePolicy) GetOffline() bool {
 	if x != nil {
 		return x.Offline
+	}
+	return false
+}
+
+func (x *PackagePolicy) GetInherit() bool {
+	if x != nil {
+		return x.Inherit
 	}
 	return false
 }
@@ -631,7 +649,7 @@ var File_glassbox_v1_network_proto protoreflect.FileDescriptor
 
 const file_glassbox_v1_network_proto_rawDesc = "" +
 	"\n" +
-	"\x19glassbox/v1/network.proto\x12\vglassbox.v1\x1a\x1bbuf/validate/validate.proto\"\xb3\x02\n" +
+	"\x19glassbox/v1/network.proto\x12\vglassbox.v1\x1a\x1bbuf/validate/validate.proto\"\xcd\x02\n" +
 	"\rNetworkPolicy\x129\n" +
 	"\x05allow\x18\x01 \x03(\v2\x18.glassbox.v1.NetworkRuleB\t\xbaH\x06\x92\x01\x03\x10\x80\bR\x05allow\x127\n" +
 	"\x04deny\x18\x02 \x03(\v2\x18.glassbox.v1.NetworkRuleB\t\xbaH\x06\x92\x01\x03\x10\x80\bR\x04deny\x12\x1a\n" +
@@ -639,7 +657,8 @@ const file_glassbox_v1_network_proto_rawDesc = "" +
 	"\x10bytes_per_second\x18\x04 \x01(\x04R\x0ebytesPerSecond\x12\x1b\n" +
 	"\tmax_bytes\x18\x05 \x01(\x04R\bmaxBytes\x12$\n" +
 	"\x0emax_sent_bytes\x18\x06 \x01(\x04R\fmaxSentBytes\x12%\n" +
-	"\x0ewildcard_bytes\x18\a \x01(\x04R\rwildcardBytes\"\xd9\x01\n" +
+	"\x0ewildcard_bytes\x18\a \x01(\x04R\rwildcardBytes\x12\x18\n" +
+	"\ainherit\x18\b \x01(\bR\ainherit\"\xd9\x01\n" +
 	"\vNetworkRule\x12\x1c\n" +
 	"\x04host\x18\x01 \x01(\tB\b\xbaH\x05r\x03(\x80\bR\x04host\x12\x1b\n" +
 	"\x04cidr\x18\x02 \x01(\tB\a\xbaH\x04r\x02(@R\x04cidr\x12)\n" +
@@ -647,7 +666,7 @@ const file_glassbox_v1_network_proto_rawDesc = "" +
 	"\amethods\x18\x04 \x03(\tB\b\xbaH\x05\x92\x01\x02\x10 R\amethods\x12&\n" +
 	"\x05paths\x18\x05 \x03(\tB\x10\xbaH\r\x92\x01\n" +
 	"\x10\x80\x02\"\x05r\x03(\x80\x10R\x05paths\x12\x18\n" +
-	"\ainspect\x18\x06 \x01(\bR\ainspect\"\xf7\x02\n" +
+	"\ainspect\x18\x06 \x01(\bR\ainspect\"\x91\x03\n" +
 	"\rPackagePolicy\x12?\n" +
 	"\n" +
 	"registries\x18\x01 \x03(\v2\x15.glassbox.v1.RegistryB\b\xbaH\x05\x92\x01\x02\x10@R\n" +
@@ -661,7 +680,8 @@ const file_glassbox_v1_network_proto_rawDesc = "" +
 	"\vonly_pinned\x18\x06 \x01(\bR\n" +
 	"onlyPinned\x12\x1b\n" +
 	"\tmax_bytes\x18\a \x01(\x04R\bmaxBytes\x12\x18\n" +
-	"\aoffline\x18\b \x01(\bR\aoffline\"\x8d\x01\n" +
+	"\aoffline\x18\b \x01(\bR\aoffline\x12\x18\n" +
+	"\ainherit\x18\t \x01(\bR\ainherit\"\x8d\x01\n" +
 	"\bRegistry\x12!\n" +
 	"\amanager\x18\x01 \x01(\tB\a\xbaH\x04r\x02( R\amanager\x12\x1a\n" +
 	"\x03url\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\x10R\x03url\x12%\n" +

@@ -60,8 +60,11 @@ type activity struct {
 
 	registries []*glassboxv1.Registry
 	hosts      map[string]string
-	inForce    *netpolicy.Policy
-	open       map[uint64]netpolicy.Target
+	gateway    *glassboxv1.GatewaySettings
+	// served is set for a server's session, whose caller cannot set gateway.
+	served  bool
+	inForce *netpolicy.Policy
+	open    map[uint64]netpolicy.Target
 	// unread counts events that say too little, or came past maxNeeds.
 	unread uint64
 }
@@ -108,6 +111,7 @@ func (a *activity) add(header record.Header, detail *glassboxv1.Detail) error {
 	}
 	switch body := detail.GetBody().(type) {
 	case *glassboxv1.Detail_SessionOpen:
+		a.served = body.SessionOpen.GetCaller().GetKeyId() != ""
 		return a.enforce(body.SessionOpen.GetPolicy())
 	case *glassboxv1.Detail_PolicyChange:
 		if header.Outcome != event.Denied {
@@ -145,6 +149,7 @@ func (a *activity) enforce(policy *glassboxv1.Policy) (err error) {
 		}
 	}
 	maps.Copy(a.hosts, policy.GetGateway().GetHosts())
+	a.gateway = policy.GetGateway()
 	a.inForce, err = netpolicy.Compile(policy)
 	return err
 }

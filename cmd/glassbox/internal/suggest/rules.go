@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/net/http/httpguts"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/glassbox/glassbox/cmd/glassbox/internal/policytext"
@@ -144,7 +143,7 @@ func (d *draft) rangesFor(target netpolicy.Target, refusedToo bool) []string {
 func (d *draft) requestRules(needs []need) (shapes []candidate) {
 	byMethod := map[string][]*url.URL{}
 	for _, n := range needs {
-		if method := strings.ToUpper(n.method); httpguts.ValidHeaderFieldName(method) && method != "*" && len(method) <= 64 {
+		if method := strings.ToUpper(n.method); netpolicy.IsMethod(method) {
 			byMethod[method] = append(byMethod[method], n.parsed())
 		} else {
 			d.impossible["the method "+n.method] = true

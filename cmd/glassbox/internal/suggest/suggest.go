@@ -106,13 +106,32 @@ func (d *draft) text() string {
 		}
 	}
 
-	if len(d.hosts) > 0 {
-		out.WriteString("gateway:  # only for `run` and the server's configuration\n  hosts:\n")
-		for _, name := range slices.Sorted(maps.Keys(d.hosts)) {
-			fmt.Fprintf(&out, "    %s: %s\n", policytext.Text(name), policytext.Text(d.hosts[name]))
-		}
+	if surroundings := d.surroundings(); surroundings != "" && !d.served {
+		out.WriteString("gateway:  # only for `run` and the server's configuration\n" + surroundings)
 	}
 	return out.String()
+}
+
+// surroundings repeats the gateway section, which was sealed without the proxy's credentials.
+func (d *draft) surroundings() (text string) {
+	for _, setting := range [][2]string{{"proxy", d.gateway.GetProxy()}, {"ca_file", d.gateway.GetCaFile()}, {"dns", d.gateway.GetDns()}} {
+		if setting[1] != "" {
+			text += fmt.Sprintf("  %s: %s\n", setting[0], policytext.Text(setting[1]))
+		}
+	}
+	for i, name := range d.gateway.GetNoProxy() {
+		if i == 0 {
+			text += "  no_proxy:\n"
+		}
+		text += "    - " + policytext.Text(name) + "\n"
+	}
+	for i, name := range slices.Sorted(maps.Keys(d.hosts)) {
+		if i == 0 {
+			text += "  hosts:\n"
+		}
+		text += fmt.Sprintf("    %s: %s\n", policytext.Text(name), policytext.Text(d.hosts[name]))
+	}
+	return text
 }
 
 // section writes an empty one too, since one that is left out inherits from above.
