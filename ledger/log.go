@@ -3,6 +3,7 @@ package ledger
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 
 	"github.com/glassbox/glassbox/ledger/internal/hostlog"
 	"github.com/glassbox/glassbox/ledger/internal/store"
@@ -37,6 +38,15 @@ func (g *Log) Piece(from, to uint64) (*parcel.Piece, error) {
 // Parcel returns the seal at an index with its events, or nil if wanted refuses
 // the parcel without them. ErrDamaged means that it cannot be had.
 func (g *Log) Parcel(index uint64, wanted func(*parcel.Parcel) bool) (*parcel.Parcel, error) {
+	p, err := g.parcel(index, wanted)
+	if errors.Is(err, ErrDamaged) {
+		// A detail that is erased while it is being read looks damaged, once.
+		return g.parcel(index, wanted)
+	}
+	return p, err
+}
+
+func (g *Log) parcel(index uint64, wanted func(*parcel.Parcel) bool) (*parcel.Parcel, error) {
 	seals, p, err := g.find(index)
 	if errors.Is(err, ErrDamaged) && index >= g.ledger.mendedTo.Load() {
 		file, failed := g.ledger.openHints()
@@ -113,7 +123,10 @@ func (g *Log) prove(seals *store.Seals, number, index uint64) (proven parcel.Pro
 	if proven.Seal, err = readSeal(seals, number); err != nil {
 		return proven, err
 	}
-	if proven.Proof, err = g.view.Prove(index, proven.Leaf()); err != nil {
+	proven.Proof, err = g.view.Prove(index, proven.Leaf())
+	if _, unread := errors.AsType[*fs.PathError](err); unread {
+		return proven, err // The seal may well be sound, and must not be passed over.
+	} else if err != nil {
 		return proven, fmt.Errorf("%w: seal %d of %s cannot be proved: %w", ErrDamaged, number, proven.Stream, err)
 	}
 	proven.Index = index

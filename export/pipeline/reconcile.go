@@ -31,15 +31,11 @@ func (p *Pipeline) Reconcile(ctx context.Context, period Period, out io.Writer) 
 		return false, err
 	}
 	keys, _ := hosts.Keys()
-	if period.Until.IsZero() {
-		period.Until = time.Now()
-	}
 	report, err := p.warehouse.Reconcile(ctx, keys, period.Since, period.Until)
 	if err == nil && len(report.Findings) > 0 {
 		// Partitions are stored independently, so what is on its way looks missing for a moment.
 		time.Sleep(inFlight)
-		earlier := report
-		report, err = p.warehouse.ReconcileAgain(ctx, earlier)
+		report, err = p.warehouse.ReconcileAgain(ctx, report)
 	}
 	if err == nil {
 		_, err = p.warehouse.Raise(ctx, report.Findings)

@@ -85,13 +85,17 @@ func TestBothFeedsGiveEachEventOnceAndResume(t *testing.T) {
 	h := r.host()
 	local := must(Open(nil, h.data, r.log))
 	cursors := map[*Pipeline]string{}
-	for _, size := range []int{3, 0, 5} {
+	for round, size := range []int{3, 0, 5} {
 		if size > 0 {
 			h.session("other", execs(7))
 			h.session("acme", execs(1), execs(size-1))
 		}
 		h.ship()
 		h.replay(record.StreamID{})
+		if round == 0 {
+			// As if these had come by a topic that was then lost and made anew.
+			r.sql("ALTER TABLE $.seals UPDATE position = position + 1000 WHERE true" + now)
+		}
 		lines := map[*Pipeline]string{}
 		for _, p := range []*Pipeline{local, r.Pipeline} {
 			request := &glassboxv1.ExportEventsRequest{Cursor: cursors[p], Filter: &glassboxv1.EventFilter{Kinds: []string{"exec"}}}

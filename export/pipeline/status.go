@@ -35,7 +35,7 @@ func (p *Pipeline) Status(ctx context.Context, records *ledger.Ledger, out io.Wr
 		return false, errors.New("the configuration has no pipeline")
 	}
 	b := &board{tabwriter.NewWriter(out, 0, 0, 2, ' ', 0), true}
-	fmt.Fprintln(b, "HOP\tOF\tBEHIND\t")
+	fmt.Fprintln(b, "HOP\tOF\tBEHIND\tSTATE")
 	if p.bus != nil && records != nil {
 		p.shipStatus(b, records)
 	}
@@ -43,7 +43,7 @@ func (p *Pipeline) Status(ctx context.Context, records *ledger.Ledger, out io.Wr
 		ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
 		defer cancel()
 		lag, err := p.bus.Lag(ctx)
-		b.add("ingest", "topic "+p.bus.Topic, fmt.Sprint(lag, " messages"), "", err)
+		b.add("ingest", "topic "+p.bus.Topic, fmt.Sprint(lag, " messages"), "reachable", err)
 	}
 	if p.warehouse != nil {
 		status, err := p.warehouse.Status(ctx)
@@ -54,7 +54,7 @@ func (p *Pipeline) Status(ctx context.Context, records *ledger.Ledger, out io.Wr
 			}
 			b.add("store", h.Host, fmt.Sprint(h.Signed-min(h.Signed, h.Stored), " seals"), note, nil)
 		}
-		b.add("checks", "all hosts", "", fmt.Sprintf("%d findings, %d messages set aside", status.Findings, status.SetAside), err)
+		b.add("checks", "all hosts", "-", fmt.Sprintf("%d findings, %d messages set aside", status.Findings, status.SetAside), err)
 	}
 	for _, each := range p.config.GetSinks() {
 		p.sinkStatus(ctx, b, records, each.GetName())

@@ -70,6 +70,9 @@ func Checkpoint(signed []byte, keys []Key) (origin string, _ tlog.Tree, _ error)
 }
 
 func openCheckpoint(signed []byte, keys []Key) (*checkpoint, error) {
+	if len(signed) > maxCheckpoint {
+		return nil, fmt.Errorf("it is larger than %d bytes", maxCheckpoint)
+	}
 	var trusted []note.Verifier
 	seen := map[string]bool{}
 	for _, k := range keys {

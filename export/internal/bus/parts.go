@@ -18,6 +18,8 @@ const (
 	maxParts = 256
 	// waitingBytes is how much may pass in a partition between one message's first part and its last.
 	waitingBytes = 2 * maxParts * partBytes
+	// maxWaiting is far more than the hosts that are amid a large message at one moment.
+	maxWaiting = 1024
 )
 
 func split(value []byte) (parts [][]byte) {
@@ -53,7 +55,7 @@ type unfinished struct {
 
 // add yields what a message completes, and what it shows will never be complete.
 func (j *joiner) add(key string, value []byte, offset int64, yield func(Received)) {
-	j.passed += len(value)
+	j.passed += len(key) + len(value)
 	j.abandon(func(u *unfinished) bool { return j.passed-u.since > waitingBytes }, yield)
 	if !bytes.HasPrefix(value, []byte(partMagic)) || len(value) < partHead {
 		yield(Received{Offset: offset, Value: value})
@@ -67,7 +69,10 @@ func (j *joiner) add(key string, value []byte, offset int64, yield func(Received
 		yield(Received{Offset: offset, Value: value, Err: errors.New("it is an impossible part of a message")})
 		return
 	case number == 0 && (u == nil || u.id != id):
-		j.abandon(func(other *unfinished) bool { return other == u }, yield)
+		oldest := j.resumeAt(offset)
+		j.abandon(func(other *unfinished) bool {
+			return other == u || len(j.waiting) >= maxWaiting && other.offset == oldest
+		}, yield)
 		u = &unfinished{id: id, offset: offset, since: j.passed}
 		j.waiting[key] = u
 	case u == nil || u.id != id || int(number) != len(u.parts):

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"slices"
+	"strconv"
 	"testing"
 )
 
@@ -62,4 +63,15 @@ func FuzzPartsGiveNoMoreThanCame(f *testing.F) {
 			t.Errorf("got %v", p.received)
 		}
 	})
+}
+
+func TestUnfinishedMessagesCannotPileUp(t *testing.T) {
+	var p partition
+	start := split(large)[0][:partHead+1]
+	for i := range maxWaiting + 5 {
+		p.put(strconv.Itoa(i), start)
+	}
+	if len(p.waiting) != maxWaiting || len(p.received) != 5 || p.resumeAt(p.next) != 5 {
+		t.Errorf("%d wait, %d were given up, and it would resume at %d", len(p.waiting), len(p.received), p.resumeAt(p.next))
+	}
 }

@@ -62,9 +62,11 @@ func (c Consumer[T]) Run(ctx context.Context, b *Bus) error {
 		return explain(err)
 	}
 	defer group.Close()
-	for {
+	for began := time.Now(); ; {
 		generation, err := group.Next(ctx)
-		if err != nil {
+		if errors.Is(err, kafka.GroupCoordinatorNotAvailable) && time.Since(began) < patience {
+			continue // A new broker makes its table of groups on first use.
+		} else if err != nil {
 			return explain(err)
 		}
 		c.Log.InfoContext(ctx, "consuming", "topic", b.Topic, "partitions", len(generation.Assignments[b.Topic]))

@@ -63,8 +63,10 @@ func (s *Shipper) Run(ctx context.Context, once bool) error {
 	if at.Pieces > g.Size() {
 		return fmt.Errorf("%s is past the end of the host log; delete it to send everything again", s.cursorFile())
 	}
-	if once {
-		return retry.Until(ctx, s.Log, "ship", patienceOnce, func() error { return s.catchUp(ctx, &at) })
+	if before := at.Parcels; once {
+		err := retry.Until(ctx, s.Log, "ship", patienceOnce, func() error { return s.catchUp(ctx, &at) })
+		s.Log.InfoContext(ctx, "sent", "seals", at.Parcels-before, "topic", s.Bus.Topic)
+		return err
 	}
 	for ticks := time.Tick(pollEvery); ; {
 		if err := retry.Until(ctx, s.Log, "ship", 0, func() error { return s.catchUp(ctx, &at) }); err != nil {
@@ -123,6 +125,12 @@ func (s *Shipper) round(ctx context.Context, g *ledger.Log, at Cursor, end uint6
 	}
 	if len(messages) == 0 {
 		return at, 0, nil
+	}
+	// A replay and the shipper take turns, or the parts of their messages could mix.
+	turn := flock.New(s.cursorFile() + ".turn")
+	defer turn.Close()
+	if _, err := turn.TryLockContext(ctx, 10*time.Millisecond); err != nil {
+		return at, 0, err
 	}
 	return at, len(messages), s.Bus.Send(ctx, messages)
 }

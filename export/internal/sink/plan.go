@@ -101,6 +101,5 @@ func (p *plan) picks(e feed.Event) bool {
 	if !p.filter.MatchHeader(e.Kind, e.Source, e.Outcome, e.Time) {
 		return false
 	}
-	detail, _ := siem.Decode(e.Event)
-	return p.filter.MatchDetail(detail)
+	return p.filter.MatchEncoded(e.Detail)
 }

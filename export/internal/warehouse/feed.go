@@ -48,12 +48,41 @@ func (c cursor) String() string {
 	return cursorPrefix + base64.RawURLEncoding.EncodeToString(encoded)
 }
 
+func from(lane string, position uint64) string {
+	return fmt.Sprintf(" OR lane = %s AND position >= %d", literal(lane), position)
+}
+
 func (c cursor) where() string {
 	terms, lanes := "", []string{""}
 	for lane, offset := range c.Lanes {
-		terms, lanes = terms+fmt.Sprintf(" OR lane = %s AND position >= %d", literal(lane), offset), append(lanes, lane)
+		terms, lanes = terms+from(lane, offset), append(lanes, lane)
 	}
 	return "WHERE lane NOT IN " + list(lanes, literal) + terms
+}
+
+// keepOrder puts new seals past all that their lanes hold, and so past every
+// cursor. Kafka's offsets alone start again when a topic is made anew.
+func (w *Warehouse) keepOrder(ctx context.Context, fresh []Arrival) error {
+	next, where := map[string]uint64{}, "0"
+	for _, a := range fresh {
+		if _, seen := next[a.At.Lane]; !seen {
+			next[a.At.Lane], where = 0, where+from(a.At.Lane, a.At.Offset)
+		}
+	}
+	if len(next) == 0 {
+		return nil
+	}
+	var last Position
+	err := w.each(ctx, "SELECT lane, max(position) FROM $.seals WHERE "+where+" GROUP BY lane", []any{&last.Lane, &last.Offset}, func() error {
+		next[last.Lane] = last.Offset + 1
+		return nil
+	})
+	for i := range fresh {
+		at := &fresh[i].At
+		at.Offset = max(at.Offset, next[at.Lane])
+		next[at.Lane] = at.Offset + 1
+	}
+	return err
 }
 
 // Behind implements feed.Source.

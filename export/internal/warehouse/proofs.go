@@ -2,7 +2,6 @@ package warehouse
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -123,21 +122,29 @@ func (w *Warehouse) WriteBundle(ctx context.Context, to io.Writer, id record.Str
 	if err != nil {
 		return err
 	}
-	erasures, err := w.history(ctx, parcel.AnnexOf(id))
-	if err != nil && !errors.Is(err, ErrNotFound) {
-		return err
-	}
 	g, err := w.hostLog(ctx, seals[0].stream.Origin)
 	if err != nil {
 		return err
 	}
 	main, err := g.bundled(ctx, seals)
-	var annex *parcel.Stream
-	if err == nil && erasures != nil {
-		annex, err = g.bundled(ctx, erasures)
-	}
 	if err != nil {
 		return err
+	}
+	annex, erased, err := g.annex(ctx, parcel.AnnexOf(id))
+	if err != nil {
+		return err
+	}
+	// A bundle with such an event would read as tampered with.
+	events := main.Events
+	main.Events = func(yield func(record.Event, error) bool) {
+		for e, err := range events {
+			if err == nil && e.State == record.Erased && !erased.cover(g.host, &e) {
+				err = fmt.Errorf("%w: the detail of event %d of %s is gone, and no erasure has arrived for it", ErrIncomplete, e.Seq, id)
+			}
+			if !yield(e, err) {
+				return
+			}
+		}
 	}
 	return parcel.WriteBundle(to, g.checkpoint, main, annex)
 }

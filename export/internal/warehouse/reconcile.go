@@ -31,10 +31,12 @@ type Report struct {
 	// Clamped is set if the period begins before what is kept.
 	Clamped bool
 
-	keys         []verify.Key
-	since, until time.Time
-	// suspects has the end of each stream that had rows outside every seal.
-	suspects map[string]uint64
+	keys []verify.Key
+	// kept is the time before which events may have expired.
+	since, until, kept time.Time
+	// suspects has the end of each stream that had rows outside every seal, and
+	// beyond each host's first seal that its checkpoint did not cover.
+	suspects, beyond map[string]uint64
 }
 
 type reconciler struct {
@@ -56,11 +58,11 @@ func (r *reconciler) note(f Finding) {
 
 // Reconcile proves a period from the hosts' signed logs down: that each leaf has
 // its seal, each seal its events, and each event the columns that follow from
-// it. It believes no table, only keys.
+// it. It believes no table, only keys. A zero time is no bound.
 func (w *Warehouse) Reconcile(ctx context.Context, keys []verify.Key, since, until time.Time) (Report, error) {
-	r := &reconciler{Warehouse: w, Report: Report{keys: keys, since: since, until: until}}
-	if kept := w.keptSince(); since.Before(kept) {
-		r.since, r.Clamped = kept, w.config.GetRetentionDays() != 0
+	r := &reconciler{Warehouse: w, Report: Report{keys: keys, since: since, until: until, kept: w.keptSince()}}
+	if r.Clamped = w.config.GetRetentionDays() != 0 && since.Before(r.kept); r.Clamped {
+		r.since = r.kept
 	}
 	return r.run(ctx)
 }
@@ -69,12 +71,12 @@ func (w *Warehouse) Reconcile(ctx context.Context, keys []verify.Key, since, unt
 // than the earlier report did, and accepts what has been signed since.
 func (w *Warehouse) ReconcileAgain(ctx context.Context, earlier Report) (Report, error) {
 	return (&reconciler{
-		Warehouse: w, earlier: &earlier, Report: Report{keys: earlier.keys, since: earlier.since, until: earlier.until, Clamped: earlier.Clamped},
+		Warehouse: w, earlier: &earlier, Report: Report{keys: earlier.keys, since: earlier.since, until: earlier.until, kept: earlier.kept, Clamped: earlier.Clamped},
 	}).run(ctx)
 }
 
 func (r *reconciler) run(ctx context.Context) (Report, error) {
-	r.covered, r.Hosts, r.suspects = map[string][2]uint64{}, map[string]uint64{}, map[string]uint64{}
+	r.covered, r.Hosts, r.suspects, r.beyond = map[string][2]uint64{}, map[string]uint64{}, map[string]uint64{}, map[string]uint64{}
 	for _, key := range r.keys {
 		host, _, _ := strings.Cut(key.String(), "+")
 		if _, done := r.Hosts[host]; done {
@@ -92,6 +94,9 @@ func (r *reconciler) run(ctx context.Context) (Report, error) {
 
 func (r *reconciler) host(ctx context.Context, host string) error {
 	g, err := r.hostLog(ctx, host)
+	if err == nil {
+		err = r.beyondCheckpoint(ctx, g)
+	}
 	if err != nil || g.checkpoint == nil {
 		return err
 	}
@@ -111,11 +116,11 @@ func (r *reconciler) host(ctx context.Context, host string) error {
 func (r *reconciler) span(ctx context.Context, g *hostLog) (from, to uint64, _ error) {
 	// Seals are logged up to a second out of order, and come up to a second after their events.
 	const slack = time.Minute
-	bounds := [2]uint64{0, uint64(g.tree.N)}
+	bounds, end := [2]uint64{0, uint64(g.tree.N)}, cmp.Or(r.until, latest).Add(slack)
 	for i, edge := range []struct {
 		at    time.Time
 		where string
-	}{{r.since.Add(-slack), "time < %s ORDER BY leaf DESC"}, {r.until.Add(slack), "time > %s ORDER BY leaf"}} {
+	}{{r.since.Add(-slack), "time < %s ORDER BY leaf DESC"}, {end, "time > %s ORDER BY leaf"}} {
 		seals, err := r.seals(ctx, fmt.Sprintf("WHERE host = %s AND "+edge.where+" LIMIT 1", literal(g.host), instant(edge.at)))
 		if err != nil {
 			return 0, 0, err
@@ -127,8 +132,8 @@ func (r *reconciler) span(ctx context.Context, g *hostLog) (from, to uint64, _ e
 	}
 	// After a crash, or with a clock that was set, a seal of the period can lie outside those.
 	var count, first, last uint64
-	err := r.one(ctx, fmt.Sprintf("SELECT count(), min(leaf), max(leaf) FROM $.seals WHERE host = %s AND time >= %s AND time <= %s",
-		literal(g.host), instant(r.since), instant(r.until.Add(slack))), &count, &first, &last)
+	err := r.one(ctx, fmt.Sprintf("SELECT count(), min(leaf), max(leaf) FROM $.seals WHERE host = %s AND time >= %s AND began <= %s",
+		literal(g.host), instant(r.since), instant(end)), &count, &first, &last)
 	if count > 0 {
 		bounds = [2]uint64{min(bounds[0], first), max(bounds[1], min(last, uint64(g.tree.N)-1)+1)}
 	}
@@ -144,8 +149,12 @@ func (r *reconciler) leaves(ctx context.Context, g *hostLog, from, to uint64) er
 	if err != nil {
 		return err
 	}
-	if _, err := piece.Check(r.keys); err != nil {
+	checked, err := piece.Check(r.keys)
+	if err != nil {
 		return fmt.Errorf("%w: %w", ErrIncomplete, err)
+	}
+	if err := r.storedHashes(ctx, checked); err != nil {
+		return err
 	}
 	stored, err := r.seals(ctx, fmt.Sprintf("WHERE host = %s AND leaf >= %d AND leaf < %d ORDER BY session, number, leaf", literal(g.host), from, to))
 	if err != nil {
@@ -158,7 +167,11 @@ func (r *reconciler) leaves(ctx context.Context, g *hostLog, from, to uint64) er
 		case s.damage != nil || tlog.RecordHash(s.Leaf()) != piece.Leaves[s.leaf-from]:
 			r.note(s.stream.finding(Extra, "a row of seals is not the seal at entry %d of the host's log", s.leaf))
 			continue
-		case s.Time.Before(r.keptSince()), run != nil && run[len(run)-1].Number == s.Number:
+		case s.Time.Before(r.kept):
+		case run != nil && run[len(run)-1].Number == s.Number:
+			if twin := run[len(run)-1].stream; twin.Hash != s.stream.Hash || twin.recency != s.stream.recency {
+				r.note(twin.finding(Extra, "a second row of seal %d names another owner", s.Number))
+			}
 		default:
 			byStream[s.Stream] = append(run, s)
 		}
@@ -201,7 +214,9 @@ func (r *reconciler) streams(ctx context.Context, g *hostLog, byStream map[recor
 		}
 		var erased erasures
 		if annex := cmp.Or(charters[parcel.AnnexOf(id)], owner); annex.Role == parcel.RoleAnnex {
-			if erased, err = r.provenErasures(ctx, g, annex); err != nil {
+			if _, erased, err = g.annex(ctx, annex.Stream); errors.Is(err, ErrIncomplete) {
+				r.note(owner.finding(Altered, "its erasures cannot be proved: %v", err))
+			} else if err != nil {
 				return err
 			}
 		}
@@ -220,27 +235,6 @@ func (r *reconciler) streams(ctx context.Context, g *hostLog, byStream map[recor
 	return nil
 }
 
-func (r *reconciler) provenErasures(ctx context.Context, g *hostLog, annex *stream) (erasures, error) {
-	seals, err := r.history(ctx, annex.Stream)
-	if err != nil {
-		return nil, err
-	}
-	proven, err := g.bundled(ctx, seals)
-	if err != nil {
-		return nil, err
-	}
-	all := erasures{}
-	for e, err := range proven.Events {
-		if err != nil {
-			return nil, err
-		}
-		for _, erasure := range annex.Erasures(e) {
-			all[erasure.Stream] = append(all[erasure.Stream], erasure)
-		}
-	}
-	return all, nil
-}
-
 func (r *reconciler) events(owner *stream, s *storedSeal, candidates []candidate, erased erasures) {
 	if r.Seals++; s.stream.Hash != owner.Hash || s.stream.recency != owner.recency {
 		r.note(owner.finding(Altered, "the row of seal %d names another owner", s.Number))
@@ -255,7 +249,7 @@ func (r *reconciler) events(owner *stream, s *storedSeal, candidates []candidate
 	for _, c := range candidates {
 		// A copy under another key is the same event, with wrong columns.
 		c.proven = proven[c.Hash]
-		want := owner.row(&c.Event, erased.cover(&c.Event))
+		want := owner.row(&c.Event, erased.cover(owner.Origin, &c.Event))
 		switch {
 		case !c.proven && held[c.seq-first]:
 			r.note(owner.finding(Extra, "a second row claims to be event %d, with the hash %x", c.seq, c.row.hash))
@@ -274,38 +268,6 @@ func (r *reconciler) events(owner *stream, s *storedSeal, candidates []candidate
 	for from, to := range falseRuns(claimed) {
 		r.note(owner.finding(Missing, "%s: sealed, and not stored", numbered("event", "events", first+from, first+to)))
 	}
-}
-
-// uncovered finds rows of the period that lie outside every seal that was checked.
-func (r *reconciler) uncovered(ctx context.Context) error {
-	var f Finding
-	var first, last uint64
-	period := fmt.Sprintf("FROM $.event_rows WHERE time >= %s AND time < %s", instant(r.since), instant(r.until))
-	query := "SELECT session, any(host), any(tenant), min(seq), max(seq) " + period + " GROUP BY session ORDER BY session"
-	return r.each(ctx, query, []any{&f.Session, &f.Host, &f.Tenant, &first, &last}, func() error {
-		span := r.covered[f.Session]
-		if r.earlier != nil {
-			end, suspect := r.earlier.suspects[f.Session]
-			if last = min(last, end); !suspect {
-				return nil
-			}
-		}
-		for _, outside := range [][2]uint64{{first, min(last+1, span[0])}, {max(first, span[1]), last + 1}} {
-			var count, from, to uint64
-			if outside[0] < outside[1] {
-				if err := r.one(ctx, fmt.Sprintf("SELECT count(), min(seq), max(seq) %s AND session = %s AND seq >= %d AND seq < %d",
-					period, literal(f.Session), outside[0], outside[1]), &count, &from, &to); err != nil {
-					return err
-				}
-			}
-			if count > 0 {
-				f.Reason, f.Message = Extra, numbered("event", "events", from, to)+": stored, and under no seal of an enrolled host"
-				r.note(f)
-				r.suspects[f.Session] = last
-			}
-		}
-		return nil
-	})
 }
 
 // falseRuns yields the first and last index of each run of false.

@@ -77,7 +77,8 @@ func (w *Warehouse) Migrate(ctx context.Context) error {
 		statements = append(statements, strings.Split(string(text), ";\n")...)
 	}
 	if wanted != 0 {
-		statements = append(statements, fmt.Sprintf("ALTER TABLE $.event_rows {cluster} MODIFY TTL toDateTime(time) + INTERVAL %d DAY", wanted))
+		// An erasure is proved by its whole annex, so that stays.
+		statements = append(statements, fmt.Sprintf("ALTER TABLE $.event_rows {cluster} MODIFY TTL toDateTime(time) + INTERVAL %d DAY WHERE role != 'annex'", wanted))
 	} else if days != 0 {
 		// Removing a rule twice is an error, and setting one is not.
 		statements = append(statements, "ALTER TABLE $.event_rows {cluster} MODIFY TTL toDateTime(time) WHERE 0", "ALTER TABLE $.event_rows {cluster} REMOVE TTL")

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
+	"time"
 
 	"github.com/glassbox/glassbox/ledger/parcel"
 	"github.com/glassbox/glassbox/ledger/record"
@@ -33,14 +35,15 @@ func (w *Warehouse) seals(ctx context.Context, rest string) (all []storedSeal, _
 	var s storedSeal
 	var charter, previous, seal, session, tenant, host string
 	var number uint64
-	targets := []any{&charter, &previous, &seal, &session, &number, &tenant, &host, &s.stream.recency, &s.leaf, &s.bytes, &s.at.Lane, &s.at.Offset}
-	err := w.each(ctx, "SELECT charter, previous, seal, session, number, tenant, host, recency, leaf, bytes, lane, position FROM $.seals "+rest, targets, func() error {
+	var began, made time.Time
+	targets := []any{&began, &made, &charter, &previous, &seal, &session, &number, &tenant, &host, &s.stream.recency, &s.leaf, &s.bytes, &s.at.Lane, &s.at.Offset}
+	err := w.each(ctx, "SELECT began, time, charter, previous, seal, session, number, tenant, host, recency, leaf, bytes, lane, position FROM $.seals "+rest, targets, func() error {
 		var failures [3]error
 		s.stream.Charter, failures[0] = parcel.ParseCharter([]byte(charter))
 		s.previous, failures[1] = parcel.ParseSeal([]byte(previous))
 		s.Seal, failures[2] = parcel.ParseSeal([]byte(seal))
 		s.stream.session, s.damage = s.Stream.String(), errors.Join(failures[:]...)
-		if s.damage == nil && (!s.Follows(s.previous) || s.Stream != s.stream.Stream ||
+		if s.damage == nil && (!s.Follows(s.previous) || s.Stream != s.stream.Stream || !began.Equal(s.previous.Time) || !made.Equal(s.Time) ||
 			session != s.stream.session || number != s.Number || tenant != s.stream.Tenant || host != s.stream.Origin) {
 			s.damage = errors.New("its columns do not agree")
 		}
@@ -52,9 +55,10 @@ func (w *Warehouse) seals(ctx context.Context, rest string) (all []storedSeal, _
 
 // history returns a stream's seals from 0 on, as far as they follow each other.
 // Of two histories, it is the one that arrived first. If later seals are there
-// but cannot be reached, the error is ErrIncomplete.
-func (w *Warehouse) history(ctx context.Context, id record.StreamID) (chain []storedSeal, _ error) {
-	all, err := w.seals(ctx, fmt.Sprintf("WHERE session = '%s' ORDER BY number, arrived, position", id))
+// but cannot be reached, the error is ErrIncomplete. Any terms narrow the rows.
+func (w *Warehouse) history(ctx context.Context, id record.StreamID, terms ...string) (chain []storedSeal, _ error) {
+	where := strings.Join(append(terms, "session = "+quoted(id)), " AND ")
+	all, err := w.seals(ctx, "WHERE "+where+" ORDER BY number, arrived, position")
 	if err != nil {
 		return nil, err
 	}
@@ -80,8 +84,8 @@ func (w *Warehouse) history(ctx context.Context, id record.StreamID) (chain []st
 
 // Owner returns whose a session is.
 func (w *Warehouse) Owner(ctx context.Context, id record.StreamID) (host, tenant string, _ error) {
-	first, err := w.seals(ctx, fmt.Sprintf("WHERE session = '%s' ORDER BY number, arrived, position LIMIT 1", id))
-	if err == nil && (len(first) == 0 || first[0].stream.Role != parcel.RoleSession) {
+	first, err := w.history(ctx, id, "number = 0")
+	if err == nil && first[0].stream.Role != parcel.RoleSession {
 		err = fmt.Errorf("session %s is %w", id, ErrNotFound)
 	}
 	if err != nil {

@@ -69,13 +69,16 @@ func (w *Warehouse) Store(ctx context.Context, arrivals []Arrival) ([]Finding, e
 		return nil, err
 	}
 	raised, err := w.Raise(ctx, findings)
+	if err == nil {
+		err = w.keepOrder(ctx, fresh)
+	}
 	if err != nil {
 		return nil, err
 	}
-	return append(raised, ofLogs...), insert(ctx, w, "seals (session, number, host, tenant, recency, leaf, time, bytes, lane, position, charter, previous, seal)", fresh, func(a *Arrival) []any {
+	return append(raised, ofLogs...), insert(ctx, w, "seals (session, number, host, tenant, recency, leaf, began, time, bytes, lane, position, charter, previous, seal)", fresh, func(a *Arrival) []any {
 		p, s := a.Parcel, newStream(a.Parcel.Charter, a.Parcel.Opening.Seal)
 		return []any{
-			s.session, p.Seal.Number, s.Origin, s.Tenant, s.recency, p.Seal.Index, p.Seal.Time, uint64(a.Size), a.At.Lane, a.At.Offset,
+			s.session, p.Seal.Number, s.Origin, s.Tenant, s.recency, p.Seal.Index, p.Previous.Time, p.Seal.Time, uint64(a.Size), a.At.Lane, a.At.Offset,
 			s.Encoded, p.Previous.Encoded, p.Seal.Encoded,
 		}
 	})
@@ -134,7 +137,7 @@ func (w *Warehouse) storeEvents(ctx context.Context, parcels []Arrival) error {
 	for _, a := range parcels {
 		s := newStream(a.Parcel.Charter, a.Parcel.Opening.Seal)
 		for i := range a.Rows {
-			if e := &a.Parcel.Events[i]; erasures.cover(e) {
+			if e := &a.Parcel.Events[i]; erasures.cover(s.Origin, e) {
 				a.Rows[i] = s.row(e, true)
 			}
 			rows = append(rows, &a.Rows[i])

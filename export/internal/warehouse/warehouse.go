@@ -10,6 +10,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"math"
 	"strings"
 	"time"
 
@@ -53,6 +54,8 @@ func Open(config *glassboxv1.ClickHouse) (*Warehouse, error) {
 		Settings: clickhouse.Settings{"max_partitions_per_insert_block": 0, "async_insert": 0, "max_query_size": 16 << 20, "max_ast_elements": 1 << 20},
 	}
 	if config.GetCluster() != "" {
+		// A replay must be able to write the very block that was lost.
+		options.Settings["insert_deduplicate"] = 0
 		// A cursor must never pass what another replica has yet to show.
 		options.Settings["insert_quorum"], options.Settings["insert_quorum_parallel"], options.Settings["select_sequential_consistency"] = "auto", 0, 1
 	}
@@ -69,15 +72,16 @@ func (w *Warehouse) keptSince() time.Time {
 		// A seal comes up to a second after its events, and a host's clock is not ours.
 		return time.Now().AddDate(0, 0, -int(days)).Add(time.Hour)
 	}
-	return time.Unix(0, 0)
+	return earliest
 }
 
 // literal puts any bytes in a query. Hex leaves no quoting to get wrong.
 func literal(text string) string { return "unhex('" + hex.EncodeToString([]byte(text)) + "')" }
 
+var earliest, latest = time.Unix(0, 0), time.Unix(0, math.MaxInt64)
+
 // instant keeps nanoseconds, which the driver's binding drops.
 func instant(t time.Time) string {
-	earliest, latest := time.Unix(0, 0), time.Date(2262, 1, 1, 0, 0, 0, 0, time.UTC)
 	if t.Before(earliest) {
 		t = earliest
 	} else if t.After(latest) {

@@ -42,7 +42,8 @@ PARTITION BY toYYYYMM(time) ORDER BY (tenant, recency, session, seq, hash);
 CREATE VIEW IF NOT EXISTS $.events {cluster} AS
 SELECT * EXCEPT (recency, version) REPLACE lower(hex(hash)) AS hash FROM $.event_rows FINAL;
 
--- lane and position are the partition and offset by which a seal first came.
+-- began is the time of the seal before. lane is the partition by which a seal
+-- first came, and position its place there, which only ever grows.
 CREATE TABLE IF NOT EXISTS $.seals {cluster} (
 	session String,
 	number UInt64,
@@ -50,6 +51,7 @@ CREATE TABLE IF NOT EXISTS $.seals {cluster} (
 	tenant LowCardinality(String),
 	recency Int64,
 	leaf UInt64,
+	began DateTime64(9, 'UTC'),
 	time DateTime64(9, 'UTC'),
 	bytes UInt64,
 	lane LowCardinality(String),
