@@ -11,13 +11,14 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/mod/sumdb/tlog"
+
 	"github.com/glassbox/glassbox/ledger/internal/chain"
 	"github.com/glassbox/glassbox/ledger/internal/hostlog"
 	"github.com/glassbox/glassbox/ledger/internal/wire"
 	"github.com/glassbox/glassbox/ledger/parcel"
 	"github.com/glassbox/glassbox/ledger/record"
 	"github.com/glassbox/glassbox/ledger/verify"
-	"golang.org/x/mod/sumdb/tlog"
 )
 
 // parcelsDir holds one host's messages, and must never change. The pipeline's tests send them too.

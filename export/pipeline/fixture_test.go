@@ -171,7 +171,7 @@ var guards sync.Mutex
 func (r *rig) open(data string) *host {
 	guards.Lock()
 	defer guards.Unlock()
-	check(os.Setenv("XDG_STATE_HOME", r.t.TempDir())) //nolint:usetesting // the tests run in parallel
+	check(os.Setenv("XDG_STATE_HOME", r.t.TempDir()))
 	h := &host{must(Open(r.config, data, r.log)), must(ledger.Open(r.t.Context(), data)), r, data}
 	r.t.Cleanup(func() { _, _ = h.Close(), h.records.Close() })
 	return h

@@ -15,9 +15,10 @@ const (
 	// MTU is as large as IP allows, since a guest pays for each packet, not each byte.
 	MTU = 65520
 
-	// TrustDir holds the certificates that the workload trusts: those of its
-	// session in AuthoritiesFile, and those with the template's in BundleFile.
-	TrustDir        = "/etc/glassbox"
+	// TrustDir holds the certificates that the workload trusts.
+	TrustDir = "/etc/glassbox"
+	// AuthoritiesFile has those of its session.
 	AuthoritiesFile = TrustDir + "/authorities.pem"
-	BundleFile      = TrustDir + "/bundle.pem"
+	// BundleFile has those and the template's.
+	BundleFile = TrustDir + "/bundle.pem"
 )

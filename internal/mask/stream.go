@@ -2,6 +2,7 @@ package mask
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"slices"
 )
@@ -24,10 +25,10 @@ const (
 	// HoldLittle is for terminals: it keeps back no unfinished line, and no
 	// start of a value under four bytes.
 	HoldLittle
-	// HoldWords keeps back the last word, and HoldAll as much as any match may
-	// need. Unlike the others, they do not show a reader who can choose the text
-	// whether it ends in the start of a value.
+	// HoldWords keeps back the last word. Unlike those above, it does not show a
+	// reader who can choose the text whether it ends in the start of a value.
 	HoldWords
+	// HoldAll shows no more, and keeps back as much as any match may need.
 	HoldAll
 )
 
@@ -139,7 +140,7 @@ func (r *Reader) Read(into []byte) (int, error) {
 		n, r.err = r.from.Read(into)
 		_, _ = r.writer.Write(into[:n]) // a buffer takes all
 		// After a break, what is held may be the start of a value.
-		if r.err == io.EOF {
+		if errors.Is(r.err, io.EOF) {
 			_ = r.writer.Flush()
 		}
 	}

@@ -110,7 +110,8 @@ func (s *Shipper) round(ctx context.Context, g *ledger.Log, at Cursor, end uint6
 			// One damaged record must not hold up all later ones. Reconcile names it.
 			s.Log.ErrorContext(ctx, "a seal cannot be shipped", "error", err)
 			continue
-		} else if err != nil {
+		}
+		if err != nil {
 			return at, 0, err
 		} else if p == nil {
 			continue

@@ -35,7 +35,7 @@ func TestWithNoPolicyNothingLeavesAndAllIsRecorded(t *testing.T) {
 	socket := r.udp("192.0.2.1:443")
 	_, _ = socket.Write([]byte("quic"))
 	// This stack's readers see an error only when they begin to read.
-	for err, tries := error(os.ErrDeadlineExceeded), 0; isTimeout(err); tries++ {
+	for err, tries := os.ErrDeadlineExceeded, 0; isTimeout(err); tries++ {
 		_ = socket.SetReadDeadline(time.Now().Add(10 * time.Millisecond))
 		if _, err = socket.Read(make([]byte, 1)); tries > 3000 {
 			t.Fatal("a datagram was not refused")
@@ -260,7 +260,7 @@ func TestANewPolicyCutsWhatItWouldRefuseOrInspect(t *testing.T) {
 	r := newRig(t, "network: {allow: [api.example, second.example, other.example, {host: files.example, inspect: true}]}")
 	streams := map[string]*bufio.Reader{}
 	for _, host := range []string{"api", "second", "other", "files"} {
-		response := must(r.client(false).Get("https://" + host + ".example/events"))
+		response := must(r.client(false).Get("https://" + host + ".example/events")) //nolint:bodyclose // the rig's end closes it
 		defer response.Body.Close()
 		streams[host] = bufio.NewReader(response.Body)
 	}

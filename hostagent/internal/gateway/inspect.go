@@ -104,7 +104,7 @@ func (in *inspector) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		}),
 		ModifyResponse: func(response *http.Response) error {
 			if x.status.Store(uint32(response.StatusCode)); response.StatusCode != http.StatusSwitchingProtocols {
-				response.Body = &counted{response.Body, &x.received, func(err error) { x.fail(err) }}
+				response.Body = &counted{response.Body, &x.received, func(err error) { _ = x.fail(err) }}
 			}
 			return nil
 		},

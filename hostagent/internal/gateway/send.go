@@ -81,7 +81,7 @@ func (in *inspector) send(request *http.Request, via string) (*http.Response, er
 	defer x.end()
 	response, err := in.sendOwn(request, x)
 	if err != nil {
-		x.fail(err)
+		_ = x.fail(err)
 		return nil, err
 	}
 	x.status.Store(uint32(response.StatusCode))

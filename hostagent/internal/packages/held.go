@@ -45,7 +45,7 @@ func (h *heldBody) fill() {
 	if refused := h.see(chunk[:n]); refused != nil {
 		err = refused
 	}
-	if h.buffer.Write(chunk[:n]); err == io.EOF {
+	if h.buffer.Write(chunk[:n]); errors.Is(err, io.EOF) {
 		h.ended, h.err = true, h.judge(nil)
 	} else if err != nil {
 		h.ended, h.err = true, h.judge(err)
