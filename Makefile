@@ -13,6 +13,8 @@ BENCHFLAGS ?=
 GO := env go
 GUEST_INIT := cmd/glassbox/embedded/glassbox-init
 VENV := bin/venv
+# The packages with tests that need a VM, a server or root.
+REAL_PARTS = $(sort $(dir $(shell grep -rl --include='*_test.go' GLASSBOX_TEST_VM .)))
 
 .DEFAULT_GOAL := build
 .NOTPARALLEL:
@@ -36,7 +38,7 @@ demo-pipeline: setup-run setup-pipeline build ## Send sessions through Kafka int
 # The race detector needs cgo and would only slow the tests that drive a VM.
 test: setup-test build bin/grpcurl bin/otlpreceiver lint check-generated cross ## Run every check, with tests in real VMs
 	GLASSBOX_TEST_VM= CGO_ENABLED=1 $(GO) test -race -timeout 20m ./...
-	GLASSBOX_TEST_VM=1 $(GO) test -count=1 -p 1 -timeout 60m ./...
+	GLASSBOX_TEST_VM=1 $(GO) test -count=1 -p 1 -timeout 60m $(REAL_PARTS)
 
 test-slow: setup-go bin/opensearch ## Run the sinks against OpenSearch; needs micromamba
 	GLASSBOX_TEST_SLOW=1 $(GO) test -count=1 -timeout 30m -run OpenSearch ./export/internal/sink
@@ -58,7 +60,7 @@ generate: setup-test bin/buf ## Regenerate the protobuf and BPF code, and the AP
 fuzz: setup-go ## Run each fuzz test for FUZZTIME
 	@scripts/fuzz.sh $(FUZZTIME)
 
-bench: setup-run build ## Measure the speed targets; BENCHFLAGS='-run NAME' picks some
+bench: setup-run setup-pipeline build ## Measure the speed targets; BENCHFLAGS='-run NAME' picks some
 	$(GO) run ./test/bench $(BENCHFLAGS)
 
 clean: ## Remove what was built; records and cached templates stay

@@ -18,6 +18,7 @@ import (
 )
 
 func TestAPIAudit(t *testing.T) {
+	t.Parallel()
 	s := newHost(t).serve("")
 	c := s.as("acme")
 	older, newer := c.sandbox(t, nil), c.sandbox(t, nil)
@@ -100,6 +101,7 @@ func TestAPIAudit(t *testing.T) {
 }
 
 func TestAPIKeys(t *testing.T) {
+	t.Parallel()
 	s := newHost(t).serve("")
 	admin := s.as("acme", "--role", "admin")
 	call := func(t *testing.T, secret string) (*glassboxv1.ListSessionsResponse, error) {
@@ -158,6 +160,7 @@ func TestAPIKeys(t *testing.T) {
 }
 
 func TestAPICountsAFloodOfFailedLoginsInFewEvents(t *testing.T) {
+	t.Parallel()
 	const attempts = 300
 	s := newHost(t).serve("")
 	rightful, guesser := s.as("acme"), s.client("wrong")

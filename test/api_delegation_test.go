@@ -12,6 +12,7 @@ import (
 )
 
 func TestAPIKeysStayAccountable(t *testing.T) {
+	t.Parallel()
 	h := newHost(t)
 	s := h.serve("")
 	admin := s.as("acme", "--role", "admin", "--lifetime", "1h")

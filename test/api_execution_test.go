@@ -30,6 +30,7 @@ const twoSleeps = `sleep 300 & setsid sleep 300 & until [ "$(` + countSleeps + `
 const countSleeps = `cat /proc/[0-9]*/comm 2>/dev/null | grep -x sleep | wc -l`
 
 func TestAPIExecutions(t *testing.T) {
+	t.Parallel()
 	const secret = "correct-horse-battery"
 	s := newHost(t).serve("")
 	b := s.as("acme").sandbox(t, &glassboxv1.CreateSessionRequest{Environment: map[string]string{"TOKEN": secret, "SHARED": "session"}})

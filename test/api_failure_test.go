@@ -18,6 +18,7 @@ import (
 )
 
 func TestAPILosesNoSessionToKill9(t *testing.T) {
+	t.Parallel()
 	s := newHost(t).serve("capacity: {sessions: 2, queue: 0}")
 	c := s.as("acme")
 	finished := c.sandbox(t, nil).destroy(t)
@@ -76,6 +77,7 @@ func (s *server) failedAs(t *testing.T, b sandbox, reason string) {
 }
 
 func TestAPIReportsAGuestKernelPanic(t *testing.T) {
+	t.Parallel()
 	s := newHost(t).serve("")
 	c := s.as("acme")
 	b, neighbour := c.sandbox(t, nil), c.sandbox(t, nil)
@@ -145,6 +147,7 @@ func corruptCredentials(t *testing.T, vm *glassboxv1.VmStart, name string) {
 }
 
 func TestAPIDrainsOnSIGTERM(t *testing.T) {
+	t.Parallel()
 	s := newHost(t).serve("drain_timeout: 6s")
 	c := s.as("acme")
 	finishing, lingering := c.sandbox(t, nil), c.sandbox(t, nil)

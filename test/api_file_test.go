@@ -23,6 +23,7 @@ import (
 )
 
 func TestAPIFiles(t *testing.T) {
+	t.Parallel()
 	b := newHost(t).serve("").as("acme").sandbox(t, &glassboxv1.CreateSessionRequest{Limits: &glassboxv1.Limits{DiskBytes: 32 << 20}})
 
 	t.Run("an odd name and its bytes come back, and each crossing is recorded", func(t *testing.T) {
@@ -137,6 +138,7 @@ func TestAPIFiles(t *testing.T) {
 }
 
 func TestAPIFilePolicy(t *testing.T) {
+	t.Parallel()
 	h := newHost(t)
 	scanner := h.write("scanner", "#!/bin/sh\n! grep -q \"$1\"\n")
 	succeeds(0, os.Chmod(scanner, 0o755))(t)

@@ -19,6 +19,7 @@ import (
 )
 
 func TestAPILimits(t *testing.T) {
+	t.Parallel()
 	s := newHost(t).serve(`
 tenant_defaults:
   default_limits: {processes: 20}
@@ -176,6 +177,7 @@ tenants:
 }
 
 func TestAPIQueuesAtCapacity(t *testing.T) {
+	t.Parallel()
 	s := newHost(t).serve("capacity: {sessions: 2, queue: 3, queue_wait: 120s}")
 	greedy, modest := s.as("greedy"), s.as("modest")
 	greedy.create(t, nil)
@@ -217,6 +219,7 @@ func TestAPIQueuesAtCapacity(t *testing.T) {
 }
 
 func TestAPIBoundsTheWaitForMemory(t *testing.T) {
+	t.Parallel()
 	c := newHost(t).serve("capacity: {memory_bytes: 600Mi, queue_wait: 1s}").as("acme")
 	c.create(t, nil)
 	got := c.fetch(t, http.MethodPost, "/glassbox.v1.SessionService/CreateSession", strings.NewReader("{}"), "Content-Type", "application/json")

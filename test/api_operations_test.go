@@ -35,6 +35,7 @@ func (s *server) metric(t *testing.T, prefix string) (sum float64) {
 }
 
 func TestAPIServesOutsideClients(t *testing.T) {
+	t.Parallel()
 	s := newHost(t).serve("")
 	secret := s.key("acme")
 	grpcurl := func(t *testing.T, flags []string, arguments ...string) (string, error) {
@@ -121,6 +122,7 @@ func (h *host) writeCertificate() (config string, roots *x509.CertPool) {
 }
 
 func TestAPIServesTLS(t *testing.T) {
+	t.Parallel()
 	h := newHost(t)
 	config, roots := h.writeCertificate()
 	s := h.serve(config)
@@ -136,6 +138,7 @@ func TestAPIServesTLS(t *testing.T) {
 }
 
 func TestConfigCheck(t *testing.T) {
+	t.Parallel()
 	h := newHost(t)
 	certificate, _ := h.writeCertificate()
 	for _, config := range []string{

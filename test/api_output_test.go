@@ -25,6 +25,7 @@ import (
 )
 
 func TestAPIOutput(t *testing.T) {
+	t.Parallel()
 	s := newHost(t).serve("")
 	b := s.as("acme").sandbox(t, nil)
 
@@ -155,6 +156,7 @@ func TestAPIOutput(t *testing.T) {
 }
 
 func TestAPIOutputHasItsOwnLimitAndRetention(t *testing.T) {
+	t.Parallel()
 	s := newHost(t).serve("output: {session_bytes: 64Ki, retention: 3s}")
 	b := s.as("acme").sandbox(t, nil)
 	const line = "ZZZZZZZ\n"

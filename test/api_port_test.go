@@ -47,6 +47,7 @@ type listening struct {
 }
 
 func TestPorts(t *testing.T) {
+	t.Parallel()
 	s := newHost(t).serve("")
 	b := s.as("acme").sandbox(t, nil)
 	s.env = append(s.env, "GLASSBOX_URL="+s.url, "GLASSBOX_API_KEY="+b.secret)

@@ -17,6 +17,7 @@ import (
 )
 
 func TestAPISessions(t *testing.T) {
+	t.Parallel()
 	s := newHost(t).serve("")
 
 	t.Run("receipts pin the record, and destroying twice is harmless", func(t *testing.T) {

@@ -111,6 +111,7 @@ func (c *apiClient) callPlainRoute(t *testing.T, route, session string) httpAnsw
 }
 
 func TestAPIHidesOneTenantFromAnother(t *testing.T) {
+	t.Parallel()
 	s := newHost(t).serve("")
 	owner := s.clientOver(&http.Transport{}, s.key("owner", "--role", "admin"))
 	stranger := s.clientOver(&http.Transport{}, s.key("stranger", "--role", "admin"))
@@ -181,6 +182,7 @@ func rolesFor(method protoreflect.MethodDescriptor) []string {
 }
 
 func TestAPIChecksKeyAndRoleOnEveryMethod(t *testing.T) {
+	t.Parallel()
 	s := newHost(t).serve("")
 	for _, role := range []string{"", "run", "audit"} {
 		c, refusal, status := s.clientOver(&http.Transport{}, ""), "unauthenticated", http.StatusUnauthorized

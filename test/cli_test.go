@@ -65,6 +65,7 @@ func wantExit(t *testing.T, cmd *exec.Cmd, code int) {
 }
 
 func TestClientCommands(t *testing.T) {
+	t.Parallel()
 	h := newHost(t).serveClients()
 	id := strings.TrimSuffix(h.must("session", "create", "--memory", "128M", "--env", "FROM=session", "--label", "job=a b", "--receipt", "first.receipt"), "\n")
 	// In order, on one session, which the last of them destroys.

@@ -17,6 +17,7 @@ func withPackages(packages *glassboxv1.PackagePolicy) *glassboxv1.CreateSessionR
 }
 
 func TestTheCacheServesOnlyItsTenantAndWorksOffline(t *testing.T) {
+	t.Parallel()
 	h, w := newWorld(t)
 	s := h.serveWorld(w, &glassboxv1.Policy{Packages: &glassboxv1.PackagePolicy{Registries: w.Registries()}}, "")
 	acme, rival := s.as("acme"), s.as("rival")
@@ -77,6 +78,7 @@ func TestTheCacheServesOnlyItsTenantAndWorksOffline(t *testing.T) {
 }
 
 func TestRunsShareACacheAndObeyALockFile(t *testing.T) {
+	t.Parallel()
 	h, w := newWorld(t)
 	locked, newer := w.Package("pip", "greeter", "1.0.0"), w.Package("pip", "greeter", "1.1.0")
 	h.write("requirements.txt", "greeter==1.0.0 \\\n    --hash=sha256:"+locked.SHA256()+"\n")

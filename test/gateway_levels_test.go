@@ -12,6 +12,7 @@ import (
 )
 
 func TestEachLevelOfPolicyCanOnlyNarrow(t *testing.T) {
+	t.Parallel()
 	h, w := newWorld(t)
 	api, second, other := w.Allow(testworld.APIHost), w.Allow(testworld.SecondHost), w.Allow(testworld.OtherHost)
 	tenant := &glassboxv1.Policy{Network: allowing(api, second)}

@@ -41,6 +41,7 @@ END`, testworld.APIHost, w.TLSPort)
 }
 
 func TestGatewayPassesWhatIsAllowedAndRecordsWhoAsked(t *testing.T) {
+	t.Parallel()
 	h, w := newWorld(t)
 	inspected, narrow := w.Allow(testworld.APIHost), w.Allow(testworld.GitHost)
 	inspected.Inspect = true
@@ -143,6 +144,7 @@ func TestGatewayPassesWhatIsAllowedAndRecordsWhoAsked(t *testing.T) {
 }
 
 func TestRunReachesNothingUntilItsSuggestedPolicyAllowsIt(t *testing.T) {
+	t.Parallel()
 	h, w := newWorld(t)
 	url := w.URL(testworld.APIHost) + "/wanted"
 	shut := h.policyFile(&glassboxv1.Policy{Gateway: w.Gateway()})
@@ -159,6 +161,7 @@ func TestRunReachesNothingUntilItsSuggestedPolicyAllowsIt(t *testing.T) {
 }
 
 func TestGatewayWorksBehindACorporateProxyWithItsOwnAuthority(t *testing.T) {
+	t.Parallel()
 	h, w := newWorld(t)
 	// The world's DNS knows none of these names, so only the proxy leads there.
 	policy := h.policyFile(&glassboxv1.Policy{

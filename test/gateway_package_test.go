@@ -43,6 +43,7 @@ func (d deed) installed(program string, p *testworld.Package, evidence string) {
 }
 
 func TestPackagesAreRuledOnAndRecordedWhoeverFetchesThem(t *testing.T) {
+	t.Parallel()
 	h, w := newWorld(t)
 	publish := func(manager, name string, requires ...string) *testworld.Package {
 		return succeeds(w.Publish(testworld.Package{Manager: manager, Name: name, Version: "1.0.0", Requires: requires}))(t)

@@ -59,6 +59,7 @@ func (h *host) keepsNoTraceOf(t *testing.T, values ...string) {
 }
 
 func TestSecretsAreUsedWithoutBeingHeldOrRecorded(t *testing.T) {
+	t.Parallel()
 	h, w := newWorld(t)
 	s := h.serveWorld(w, &glassboxv1.Policy{
 		Network: allowing(w.Allow(testworld.APIHost), w.Allow(testworld.SecondHost), w.Allow(testworld.OtherHost)),
@@ -172,6 +173,7 @@ func TestSecretsAreUsedWithoutBeingHeldOrRecorded(t *testing.T) {
 }
 
 func TestRunTakesSecretsFromItsEnvironment(t *testing.T) {
+	t.Parallel()
 	h, w := newWorld(t)
 	h.env = append(h.env, "API_TOKEN="+apiToken, "SIGNING_KEY="+rotatedToken)
 	policy := h.policyFile(&glassboxv1.Policy{Network: allowing(w.Allow(testworld.APIHost)), Gateway: w.Gateway()})

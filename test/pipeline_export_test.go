@@ -91,12 +91,14 @@ func (b backends) exportsFromClickHouse(t *testing.T) {
 }
 
 func TestPipelineIsNotNeededToPullEvents(t *testing.T) {
+	t.Parallel()
 	h := newHost(t).scribe()
 	_, anotherHosts := newHost(t).serve("").as("acme").pull(t, &glassboxv1.ExportEventsRequest{}, nil)
 	checkExport(t, h.serve(""), h, func() {}, anotherHosts)
 }
 
 func TestPipelineOfOneSinkIsFedByTheServer(t *testing.T) {
+	t.Parallel()
 	h := newHost(t).scribe()
 	folder := filepath.Join(h.dir, "sink")
 	h.session("acme", 100)

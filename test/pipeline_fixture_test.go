@@ -20,6 +20,7 @@ import (
 
 // TestPipeline starts Kafka and ClickHouse once. Its parts kill them, and so run in turn.
 func TestPipeline(t *testing.T) {
+	t.Parallel()
 	dir := newHost(t).dir
 	var shared backends
 	var noKafka, noClickHouse error

@@ -3,6 +3,8 @@
 package test
 
 import (
+	"sync"
+	"os"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -24,9 +26,16 @@ type scribe struct {
 	records *ledger.Ledger
 }
 
+// opening keeps parallel tests from racing over the variable that names the fork guard's folder.
+var opening sync.Mutex
+
 func (h *host) scribe() scribe {
 	h.t.Helper()
-	h.t.Setenv("XDG_STATE_HOME", filepath.Join(h.dir, "state"))
+	opening.Lock()
+	defer opening.Unlock()
+	if err := os.Setenv("XDG_STATE_HOME", filepath.Join(h.dir, "state")); err != nil {
+		h.t.Fatal(err)
+	}
 	records := succeeds(ledger.Open(h.t.Context(), h.data))(h.t)
 	h.t.Cleanup(func() { _ = records.Close() })
 	return scribe{h, records}

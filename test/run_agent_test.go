@@ -9,6 +9,7 @@ import (
 )
 
 func TestTheWorkloadCannotTurnTheAgentAgainstItself(t *testing.T) {
+	t.Parallel()
 	h := newHost(t)
 	s := h.serve("")
 	h.env = append(h.env, "GLASSBOX_URL="+s.url, "GLASSBOX_API_KEY="+strings.TrimSpace(h.must("apikey", "create", "--tenant", "acme")))

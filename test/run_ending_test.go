@@ -36,6 +36,7 @@ func (h *host) closedAs(reason string) {
 }
 
 func TestRunSealsItsRecordOnCtrlC(t *testing.T) {
+	t.Parallel()
 	h := newHost(t)
 	r := h.startSleeper()
 	signalProcess(t, r.Process.Pid, syscall.SIGINT)
@@ -45,6 +46,7 @@ func TestRunSealsItsRecordOnCtrlC(t *testing.T) {
 }
 
 func TestRunTakesItsVMAlongWhenKilled(t *testing.T) {
+	t.Parallel()
 	h := newHost(t)
 	r := h.startSleeper()
 	signalProcess(t, r.Process.Pid, syscall.SIGKILL)
@@ -59,6 +61,7 @@ func TestRunTakesItsVMAlongWhenKilled(t *testing.T) {
 }
 
 func TestRunDeclaresAGapWhenQEMUIsKilled(t *testing.T) {
+	t.Parallel()
 	for _, signal := range []syscall.Signal{syscall.SIGKILL, syscall.SIGTERM} {
 		t.Run(signal.String(), func(t *testing.T) {
 			h := newHost(t)
@@ -76,6 +79,7 @@ func TestRunDeclaresAGapWhenQEMUIsKilled(t *testing.T) {
 }
 
 func TestRunRefusesBadCallsBeforeAnyRecord(t *testing.T) {
+	t.Parallel()
 	h := newHost(t)
 	h.write("typo.yaml", "min_isolation: emulated\nreads:\n  sensitiv: [/job]\n")
 	h.write("kvm.yaml", "min_isolation: kvm\n")

@@ -11,6 +11,7 @@ import (
 )
 
 func TestRunStopsWhenTheDataDiskIsFull(t *testing.T) {
+	t.Parallel()
 	h := newHost(t).warm()
 	if os.Geteuid() != 0 {
 		t.Skip("only root can mount a small disk")
@@ -53,6 +54,7 @@ func TestRunStopsWhenTheDataDiskIsFull(t *testing.T) {
 }
 
 func TestDoctorFailsOnlyWhenRunWould(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		variable, value string
 		code            int

@@ -85,6 +85,7 @@ func checkJailRoot(t *testing.T, root string) {
 }
 
 func TestRunJailsQEMUAsItsRecordSays(t *testing.T) {
+	t.Parallel()
 	h := newHost(t)
 	r := h.startSleeper()
 	layers := h.checkJail(r, os.Geteuid())
@@ -108,6 +109,7 @@ func openFolder(t *testing.T) string {
 }
 
 func TestRunWorksForAnOrdinaryUser(t *testing.T) {
+	t.Parallel()
 	const nobody = 65534
 	h := newHost(t).warm()
 	if os.Geteuid() != 0 {

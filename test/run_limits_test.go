@@ -29,6 +29,7 @@ func survivors(t *testing.T, events []recorded, started int, before string) map[
 }
 
 func TestRunDoesNotWaitForABackgroundChild(t *testing.T) {
+	t.Parallel()
 	h := newHost(t)
 	h.shell(`sleep 300 & until [ "$(cat /proc/$!/comm)" = sleep ]; do :; done`, "--timeout", "1m").is(t, 0)
 	if alive := survivors(t, h.events("last"), 1, event.SessionClose); len(alive) > 0 {
@@ -37,6 +38,7 @@ func TestRunDoesNotWaitForABackgroundChild(t *testing.T) {
 }
 
 func TestRunTimesOutAWholeTree(t *testing.T) {
+	t.Parallel()
 	h := newHost(t)
 	h.shell("sleep 300 & setsid sleep 300 & wait", "--timeout", "5s").is(t, 124, "timed out", "--timeout")
 	if alive := survivors(t, h.events("last"), 2, event.CommandEnd); len(alive) > 0 {
@@ -46,6 +48,7 @@ func TestRunTimesOutAWholeTree(t *testing.T) {
 }
 
 func TestRunNamesTheLimitThatWasHit(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct {
 		limit, value, script string
 		code                 int
@@ -64,6 +67,7 @@ func TestRunNamesTheLimitThatWasHit(t *testing.T) {
 }
 
 func TestRunRefusesACopyThatExceedsTheDisk(t *testing.T) {
+	t.Parallel()
 	h := newHost(t)
 	h.write("big", strings.Repeat("x", 4<<20))
 	h.shell("echo ran", "--disk", "1M", "--copy", "big:/big").is(t, 125, "disk", "raise").prints(t, "")

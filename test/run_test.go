@@ -22,6 +22,7 @@ import (
 )
 
 func TestRunHandsBackEvidenceThatAStrangerCanVerify(t *testing.T) {
+	t.Parallel()
 	h := newHost(t)
 	if err := os.CopyFS(filepath.Join(h.dir, "job"), os.DirFS("../examples/job")); err != nil {
 		t.Fatal(err)
@@ -46,6 +47,7 @@ func TestRunHandsBackEvidenceThatAStrangerCanVerify(t *testing.T) {
 }
 
 func TestRunOpensAndClosesItsRecordWithTheFacts(t *testing.T) {
+	t.Parallel()
 	h := newHost(t)
 	policy := h.write("policy.yaml", "min_isolation: emulated\nreads:\n  sensitive: [/etc/hosts]\n")
 	h.shell("cat /etc/hosts", "--policy", policy, "--memory", "300M", "--disk", "100M", "--processes", "77").is(t, 0)
@@ -78,6 +80,7 @@ func TestRunOpensAndClosesItsRecordWithTheFacts(t *testing.T) {
 }
 
 func TestRunPassesExitCodesThrough(t *testing.T) {
+	t.Parallel()
 	h := newHost(t)
 	for _, c := range []struct {
 		argv         []string
@@ -97,6 +100,7 @@ func TestRunPassesExitCodesThrough(t *testing.T) {
 }
 
 func TestRunPassesBinaryInputThrough(t *testing.T) {
+	t.Parallel()
 	h := newHost(t)
 	input := make([]byte, 3<<20+1)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(input)
@@ -111,6 +115,7 @@ func TestRunPassesBinaryInputThrough(t *testing.T) {
 }
 
 func TestRunEndsWhenItsReaderHasGone(t *testing.T) {
+	t.Parallel()
 	h := newHost(t)
 	r := &running{Cmd: h.command("run", "-q", "--", "yes")}
 	stdout, _ := r.StdoutPipe()
@@ -126,6 +131,7 @@ func TestRunEndsWhenItsReaderHasGone(t *testing.T) {
 }
 
 func TestRunStreamsToASlowReaderInBoundedMemory(t *testing.T) {
+	t.Parallel()
 	const size, bound = 200 << 20, 100 << 20
 	h := newHost(t).warm()
 	// Numbered blocks show loss and disorder, and cost an emulated guest little.
@@ -159,6 +165,7 @@ func TestRunStreamsToASlowReaderInBoundedMemory(t *testing.T) {
 }
 
 func TestRunCopiesOddNames(t *testing.T) {
+	t.Parallel()
 	h := newHost(t)
 	names := []string{`a b 'c' "d" 100%s 🙂.txt`, "-rf", "line\nbreak", "not utf-8 \xff", "co:lon/$(id)"}
 	argv, want := []string{"run", "-q", "--copy", "in put:/in put", "-w", "/in put", "--", "cat", "--", "link"}, "-rf"
@@ -182,6 +189,7 @@ func TestRunCopiesOddNames(t *testing.T) {
 }
 
 func TestRunGivesAnOrdinaryDebian(t *testing.T) {
+	t.Parallel()
 	newHost(t).shell(`set -e
 useradd -m alice
 su alice -c 'id -un'
@@ -191,6 +199,7 @@ ls -d /usr/share/moved/bash`).is(t, 0).prints(t, "alice\nroot\n/usr/share/moved/
 }
 
 func TestRunTenTimesAtOnceGivesTenSessionsOfTheirOwn(t *testing.T) {
+	t.Parallel()
 	h := newHost(t)
 	outcomes := make([]outcome, 10)
 	var runs sync.WaitGroup

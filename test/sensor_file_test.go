@@ -12,6 +12,7 @@ import (
 )
 
 func TestSensorRecordsFilesAndSockets(t *testing.T) {
+	t.Parallel()
 	s := sense(t, sensing{testers: "paths writes truncation names reads sockets"})
 	s.check(t, "paths", "paths are whole or flagged", func(t *testing.T, s sensed) {
 		s.expect(t, []string{event.FileWrite},

@@ -13,6 +13,7 @@ import (
 )
 
 func TestSensorOutlastsAHostileRoot(t *testing.T) {
+	t.Parallel()
 	s := sense(t, sensing{testers: "guard limits truncation", flags: "--memory 128M --disk 16M --processes 12"})
 	s.check(t, "guard", "attacks are refused and recorded", func(t *testing.T, s sensed) {
 		if s.output != "" {
@@ -56,6 +57,7 @@ func TestSensorOutlastsAHostileRoot(t *testing.T) {
 }
 
 func TestSensorFollowsThePolicy(t *testing.T) {
+	t.Parallel()
 	s := sense(t, sensing{testers: "nested reads", policy: "allow_nested_namespaces: true\nreads: {all: true, sensitive: [/etc/passwd]}"})
 	s.check(t, "nested", "what is allowed is recorded as an attempt", func(t *testing.T, s sensed) {
 		child := s.of(event.ProcessFork)[0].Detail.GetProcess().GetId()
@@ -73,6 +75,7 @@ func TestSensorFollowsThePolicy(t *testing.T) {
 }
 
 func TestSensorDropsNothingWhileTheHostStalls(t *testing.T) {
+	t.Parallel()
 	s := sense(t, sensing{testers: "flood", stall: 10 * time.Second})
 	s.check(t, "flood", "200,000 files, and no failed call", func(t *testing.T, s sensed) {
 		records, files := 0, map[string]bool{}

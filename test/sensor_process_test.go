@@ -14,6 +14,7 @@ import (
 )
 
 func TestSensorRecordsProcesses(t *testing.T) {
+	t.Parallel()
 	began := time.Now()
 	s := sense(t, sensing{testers: "arguments programs family reuse"})
 	s.check(t, "arguments", "arguments are exact at any size", checkArguments)

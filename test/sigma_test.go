@@ -46,6 +46,7 @@ echo up; exec sleep 300
 `
 
 func TestSigmaRulesFireOnARealSessionAndNotOnAHarmlessOne(t *testing.T) {
+	t.Parallel()
 	h, w := newWorld(t)
 	w.Handle("/setup.sh", func(out http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(out, "true\n") })
 	policy := h.policyFile(&glassboxv1.Policy{Network: allowing(w.Allow(testworld.APIHost)), Gateway: w.Gateway()})

@@ -37,6 +37,7 @@ func (h *host) program(name string, arguments ...string) string {
 }
 
 func TestTheAPIGuidePrintsWhatItShows(t *testing.T) {
+	t.Parallel()
 	h := newHost(t).serveClients()
 	guide, err := os.ReadFile("../docs/api.md")
 	if err != nil {
@@ -56,6 +57,7 @@ func TestTheAPIGuidePrintsWhatItShows(t *testing.T) {
 
 // The demo checks its own record, and fails if a step did not happen.
 func TestTheDemoRuns(t *testing.T) {
+	t.Parallel()
 	got := newHost(t).program("bash", succeeds(filepath.Abs("../examples/demo.sh"))(t))
 	if !strings.Contains(got, "The API accepted the token") || strings.Contains(got, "demo-token-") {
 		t.Errorf("want the API to accept a token that is never shown:\n%s", got)
@@ -63,6 +65,7 @@ func TestTheDemoRuns(t *testing.T) {
 }
 
 func TestTheGoClientsExampleRuns(t *testing.T) {
+	t.Parallel()
 	h := newHost(t).serveClients()
 	example, err := os.ReadFile("../sdk/go/example_test.go")
 	if err != nil {
