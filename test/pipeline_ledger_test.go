@@ -3,14 +3,14 @@
 package test
 
 import (
-	"sync"
-	"os"
 	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"math"
+	"os"
 	"path/filepath"
+	"sync"
 
 	"google.golang.org/protobuf/proto"
 

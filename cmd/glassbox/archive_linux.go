@@ -1,12 +1,11 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"iter"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -49,19 +48,28 @@ func archivedBundle(cmd *cobra.Command, file, name string, deliver bundleReceive
 	})
 }
 
-// archived searches a tenant's sessions on every host, and keeps owner up with each event's.
+// archived searches every host's sessions, tenant by tenant, and keeps owner up with each event's.
 func (s *search) archived(owner *knownOwner, read eventReader) (where string, _ error) {
-	owner.tenant = cmp.Or(s.tenant, localTenant)
-	return "ClickHouse, for the tenant " + owner.tenant, withArchive(s.cmd, s.config, func(ctx context.Context, archive *pipeline.Archive) error {
-		var events iter.Seq2[record.Event, error] = func(yield func(record.Event, error) bool) {
-			for found, err := range archive.Search(ctx, owner.tenant, &s.given, pipeline.Place{}) {
-				if owner.host = found.Host; errors.Is(err, pipeline.ErrIncomplete) {
-					s.passDamage(err)
-				} else if (found.Matches || err != nil) && !yield(found.Event, err) {
-					return
+	return "ClickHouse", withArchive(s.cmd, s.config, func(ctx context.Context, archive *pipeline.Archive) error {
+		tenants, err := archive.Tenants(ctx)
+		if err != nil {
+			return err
+		}
+		if s.tenant != "" && !slices.Contains(tenants, s.tenant) {
+			return fmt.Errorf("ClickHouse has nothing of the tenant %q", s.tenant)
+		} else if s.tenant != "" {
+			tenants = []string{s.tenant}
+		}
+		return read(func(yield func(record.Event, error) bool) {
+			for _, owner.tenant = range tenants {
+				for found, err := range archive.Search(ctx, owner.tenant, &s.given, pipeline.Place{}) {
+					if owner.host = found.Host; errors.Is(err, pipeline.ErrIncomplete) {
+						s.passDamage(err)
+					} else if (found.Matches || err != nil) && !yield(found.Event, err) {
+						return
+					}
 				}
 			}
-		}
-		return read(events)
+		})
 	})
 }

@@ -64,7 +64,7 @@ damaged, the others are still searched, and it is 1.`,
 	flags.Var(&s.until, "until", "before this `TIME`")
 	flags.StringVar(&s.format, "format", "text", "write this `FORMAT`: text, json, ocsf, cef or csv")
 	flags.UintVar(&s.limit, "limit", 0, "stop after `N` events")
-	flags.StringVar(&s.tenant, "tenant", "", "in the data folder or ClickHouse, search the sessions of this `TENANT`, not those of 'run'")
+	flags.StringVar(&s.tenant, "tenant", "", "search this `TENANT`'s sessions; by default those of 'run' in the data folder, and every tenant's in ClickHouse")
 	flags.StringVar(&s.config, "config", "", archiveHelp)
 	return s.cmd
 }

@@ -38,6 +38,9 @@ func (a *Archive) Owner(ctx context.Context, id record.StreamID) (host, tenant s
 	return a.w.Owner(ctx, id)
 }
 
+// Tenants returns every tenant of which something is stored, in order.
+func (a *Archive) Tenants(ctx context.Context) ([]string, error) { return a.w.Tenants(ctx) }
+
 // Events yields a session's events from a sequence number on, as its seals fix them.
 func (a *Archive) Events(ctx context.Context, id record.StreamID, from uint64) iter.Seq2[record.Event, error] {
 	return a.w.Events(ctx, id, from)

@@ -3,6 +3,7 @@
 package pipeline
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -77,7 +78,7 @@ func newRig(t *testing.T, change ...func(*glassboxv1.Pipeline)) *rig {
 		apply(config)
 	}
 	r := &rig{must(Open(config, t.TempDir(), slog.New(slog.NewTextHandler(t.Output(), nil)))), t}
-	r.enrol(string(sample("host.pub")) + string(sample("old.pub")))
+	r.enrol(string(sample("host.pub")))
 	ctx, stop := context.WithCancel(context.WithoutCancel(t.Context()))
 	var ingesting sync.WaitGroup
 	ingesting.Go(func() { check(r.Ingest(ctx)) })
@@ -93,8 +94,10 @@ const samples = "../../ledger/testdata/parcels-v1/"
 
 func sample(name string) []byte { return must(os.ReadFile(samples + name)) }
 
+// enrol's first call in a test replaces the key that let ingest start.
 func (r *rig) enrol(keys string) {
 	known, _ := os.ReadFile(r.config.HostsFile)
+	known = bytes.TrimPrefix(known, sample("host.pub"))
 	check(os.WriteFile(r.config.HostsFile, append(known, keys...), 0o600))
 }
 

@@ -55,6 +55,7 @@ func TestEventsOfAnySizeArriveAndTheirBundlesVerifyWithoutTheHost(t *testing.T) 
 
 func TestTimesKeepTheirNanosecondsAcross200DaysAndThenExpire(t *testing.T) {
 	r := newRig(t)
+	r.enrol(string(sample("old.pub")))
 	r.sendSamples("3-old-*")
 	r.expect("SELECT count(), min(time), max(time) FROM $.events", "200\t2026-01-01 00:00:00.123456789\t2026-07-19 00:00:00.123456789")
 	r.reconciles()
@@ -120,7 +121,13 @@ func TestWhatIsNotSignedIsSetAsideAndBlocksNothing(t *testing.T) {
 	r.expect("SELECT countIf(reason LIKE '%no message%'), countIf(reason LIKE 'event 1 %its detail%') FROM $.set_aside", "2\t1")
 	r.expect("SELECT groupArray(reason) FROM $.findings", "['unknown_signer']")
 
+	var report strings.Builder
+	if must(r.Reconcile(t.Context(), Period{}, &report)); !strings.Contains(report.String(), "not in hosts_file") {
+		t.Errorf("the stranger goes unmentioned in\n%s", &report)
+	}
+
 	r.enrol(stranger.keys())
+	r.reconciles("it is enrolled, and nothing of its log is stored")
 	stranger.replay(record.StreamID{})
 	if got := r.verified(foreign); got.Verdict != verify.Intact {
 		t.Errorf("once enrolled: %+v", got)

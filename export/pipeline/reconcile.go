@@ -65,11 +65,12 @@ func describe(report warehouse.Report) string {
 	}
 	fmt.Fprintf(&text, "%s: %d events under %d seals are as their hosts signed them\n", verdict, report.Events, report.Seals)
 	for _, host := range slices.Sorted(maps.Keys(report.Hosts)) {
-		if size := report.Hosts[host]; size == 0 {
-			fmt.Fprintf(&text, "  %s: nothing has arrived\n", escape.Line(host))
-		} else {
+		if size := report.Hosts[host]; size > 0 {
 			fmt.Fprintf(&text, "  %s: proved against its log of %d entries\n", escape.Line(host), size)
 		}
+	}
+	for _, host := range report.Strangers {
+		fmt.Fprintf(&text, "Not checked: %s, whose messages are set aside because its key is not in hosts_file.\n", escape.Line(host))
 	}
 	if report.Clamped {
 		text.WriteString("Not checked: what is older than retention_days.\n")

@@ -54,7 +54,11 @@ func (p *Pipeline) Status(ctx context.Context, records *ledger.Ledger, out io.Wr
 			}
 			b.add("store", h.Host, fmt.Sprint(h.Signed-min(h.Signed, h.Stored), " seals"), note, nil)
 		}
-		b.add("checks", "all hosts", "-", fmt.Sprintf("%d findings, %d messages set aside", status.Findings, status.SetAside), err)
+		note := fmt.Sprintf("%d findings, %d messages set aside", status.Findings, status.SetAside)
+		if status.Findings > 0 {
+			note += ", the last finding " + ago(status.LastFinding)
+		}
+		b.add("checks", "all hosts", "-", note, err)
 	}
 	for _, each := range p.config.GetSinks() {
 		p.sinkStatus(ctx, b, records, each.GetName())
@@ -80,7 +84,11 @@ func (p *Pipeline) sinkStatus(ctx context.Context, b *board, records *ledger.Led
 	if err = errors.Join(err, lacking); err == nil {
 		behind, err = source.Behind(ctx, state.Cursor)
 	}
-	note := "nothing delivered from this machine"
+	if err == nil && p.warehouse != nil && state.Cursor == "" && state.Error == "" {
+		b.add("push", name, "-", "not fed from this machine; ask the one that runs 'pipeline push'", nil)
+		return
+	}
+	note := "nothing delivered yet"
 	if !state.Delivered.IsZero() {
 		note = "last delivered " + ago(state.Delivered)
 	}

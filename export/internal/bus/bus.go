@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"strconv"
 	"strings"
@@ -89,6 +90,9 @@ func explain(err error) error {
 // partitions returns none, and no error, if there is no such topic.
 func (b *Bus) partitions(ctx context.Context) (ids []int, brokers int, _ error) {
 	found, err := b.client.Metadata(ctx, &kafka.MetadataRequest{Topics: []string{b.Topic}})
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, kafka.IllegalSASLState) {
+		err = fmt.Errorf("%w; check that tls and sasl are what %s expects", err, strings.Join(b.config.GetBrokers(), ", "))
+	}
 	if err != nil {
 		return nil, 0, explain(err)
 	}

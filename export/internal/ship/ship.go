@@ -65,7 +65,9 @@ func (s *Shipper) Run(ctx context.Context, once bool) error {
 	}
 	if before := at.Parcels; once {
 		err := retry.Until(ctx, s.Log, "ship", patienceOnce, func() error { return s.catchUp(ctx, &at) })
-		s.Log.InfoContext(ctx, "sent", "seals", at.Parcels-before, "topic", s.Bus.Topic)
+		if err == nil {
+			s.Log.InfoContext(ctx, "sent", "seals", at.Parcels-before, "topic", s.Bus.Topic)
+		}
 		return err
 	}
 	for ticks := time.Tick(pollEvery); ; {

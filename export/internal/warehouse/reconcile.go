@@ -28,6 +28,8 @@ type Report struct {
 	Findings []Finding
 	// Unnamed counts further findings.
 	Unnamed int
+	// Strangers are hosts that have sent messages, and are not enrolled.
+	Strangers []string
 	// Clamped is set if the period begins before what is kept.
 	Clamped bool
 
@@ -89,7 +91,13 @@ func (r *reconciler) run(ctx context.Context) (Report, error) {
 			return r.Report, err
 		}
 	}
-	return r.Report, r.uncovered(ctx)
+	named, err := r.texts(ctx, "SELECT DISTINCT host FROM $.finding_rows WHERE reason = '"+UnknownSigner+"' ORDER BY host LIMIT 100")
+	r.Strangers = slices.DeleteFunc(named, func(host string) bool {
+		_, enrolled := r.Hosts[host]
+		return enrolled
+	})
+	err = errors.Join(err, r.uncovered(ctx))
+	return r.Report, err
 }
 
 func (r *reconciler) host(ctx context.Context, host string) error {
@@ -97,8 +105,13 @@ func (r *reconciler) host(ctx context.Context, host string) error {
 	if err == nil {
 		err = r.beyondCheckpoint(ctx, g)
 	}
-	if err != nil || g.checkpoint == nil {
+	if err != nil {
 		return err
+	}
+	if g.checkpoint == nil {
+		// Its whole record may have been deleted, and nothing here can tell.
+		r.note(Finding{Reason: Missing, Host: host, Message: "it is enrolled, and nothing of its log is stored"})
+		return nil
 	}
 	if origin, _, err := verify.Checkpoint(g.checkpoint, r.keys); err != nil || origin != host {
 		return fmt.Errorf("%w: its checkpoint is not its host's: %v", ErrIncomplete, err) //nolint:errorlint // it may be nil

@@ -98,3 +98,8 @@ func (w *Warehouse) Search(ctx context.Context, q Query, from Place) iter.Seq2[M
 		}
 	}
 }
+
+// Tenants returns every tenant of which a seal is stored, in order.
+func (w *Warehouse) Tenants(ctx context.Context) ([]string, error) {
+	return w.texts(ctx, "SELECT DISTINCT tenant FROM $.seals WHERE tenant != '' ORDER BY tenant")
+}

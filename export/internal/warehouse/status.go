@@ -17,11 +17,13 @@ type HostStatus struct {
 type Status struct {
 	Hosts              []HostStatus
 	Findings, SetAside uint64
+	LastFinding        time.Time
 }
 
 // Status proves nothing; Reconcile does.
 func (w *Warehouse) Status(ctx context.Context) (s Status, err error) {
-	if err := w.one(ctx, "SELECT assumeNotNull((SELECT count() FROM $.finding_rows FINAL)), assumeNotNull((SELECT count() FROM $.set_aside FINAL))", &s.Findings, &s.SetAside); err != nil {
+	if err := w.one(ctx, "SELECT assumeNotNull((SELECT count() FROM $.finding_rows FINAL)), assumeNotNull((SELECT count() FROM $.set_aside FINAL)), "+
+		"assumeNotNull((SELECT max(found) FROM $.finding_rows))", &s.Findings, &s.SetAside, &s.LastFinding); err != nil {
 		return s, err
 	}
 	var h HostStatus

@@ -105,10 +105,14 @@ func explain(err error) error {
 	const unknownTable, unknownDatabase = 60, 81
 	if failure, ok := errors.AsType[*clickhouse.Exception](err); ok && (failure.Code == unknownTable || failure.Code == unknownDatabase) {
 		return fmt.Errorf("ClickHouse has no tables yet; 'glassbox ingest' makes them: %w", err)
-	} else if err != nil {
-		return fmt.Errorf("ClickHouse: %w", err)
 	}
-	return nil
+	switch {
+	case err == nil:
+		return nil
+	case strings.Contains(err.Error(), "[handshake] unexpected packet"):
+		return fmt.Errorf("ClickHouse: %w; give its native port, usually 9000, or 9440 with tls", err)
+	}
+	return fmt.Errorf("ClickHouse: %w", err)
 }
 
 func (w *Warehouse) exec(ctx context.Context, query string) error {
@@ -145,6 +149,16 @@ func (w *Warehouse) each(ctx context.Context, query string, targets []any, visit
 // one scans a query's only row.
 func (w *Warehouse) one(ctx context.Context, query string, targets ...any) error {
 	return w.each(ctx, query, targets, func() error { return nil })
+}
+
+// texts returns a query's only column.
+func (w *Warehouse) texts(ctx context.Context, query string) (all []string, _ error) {
+	var text string
+	err := w.each(ctx, query, []any{&text}, func() error {
+		all = append(all, text)
+		return nil
+	})
+	return all, err
 }
 
 // insert adds rows in one block.
