@@ -49,6 +49,9 @@ func requestFor(t *testing.T, method protoreflect.MethodDescriptor, of targets) 
 	switch method.Name() {
 	case "UpdatePolicy":
 		values["policy"] = `{"network": {}}`
+	case "ExportEvents":
+		// Not api.call: a stranger's own trail has the ids that it tried.
+		values["filter"] = `{"kinds": ["session", "command", "process", "file"]}`
 	case "DeleteSecret":
 		values["name"] = `"TOKEN"`
 	}
