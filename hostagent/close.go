@@ -3,6 +3,7 @@
 package hostagent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -26,10 +27,13 @@ func (s *Session) own(ctx context.Context) {
 			cause = s.explain(guestFailure(err))
 		}
 	}
-	s.summary = &glassboxv1.SessionClose{Reason: cause.Reason, Message: text(cause.Message), Cleanup: cleanup(s.stopVM())}
+	stopped := s.stopVM()
+	cause = cmp.Or(s.endWatch(), cause)
+	s.summary = &glassboxv1.SessionClose{Reason: cause.Reason, Message: text(cause.Message), Cleanup: cleanup(stopped)}
 	s.cause = &Ended{cause.Reason, s.secrets.Mask().String(cause.Message)}
 	s.stop()
 	s.work.Wait()
+	s.readDisk(ctx, func(*glassboxv1.DiskChange) {})
 	s.secrets.Close()
 	s.account()
 	err := s.record.append(event.SourceAPI, closing(s.summary))
@@ -74,7 +78,10 @@ func (s *Session) drain(ctx context.Context) error {
 	if err := s.guest.End(ctx); err != nil {
 		return err
 	}
-	return s.sensor.Flush(ctx)
+	if err := s.sensor.Flush(ctx); err != nil {
+		return err
+	}
+	return s.freezeDisk(ctx)
 }
 
 func (s *Session) stopVM() error {
@@ -101,7 +108,9 @@ func (s *Session) account() {
 		coverage = s.sensor.Coverage()
 		sources = append(sources, event.SourceGuestKernel, event.SourceGateway)
 	}
-	coverage.Sensors, s.summary.Coverage = sources, coverage
+	coverage.Sensors, coverage.Missing, s.summary.Coverage = sources, map[string]string{}, coverage
+	s.watch.cover(coverage)
+	s.disk.cover(coverage)
 
 	reason, message := s.summary.GetReason(), s.summary.GetMessage()
 	if reason == ReasonGuestGarbage {

@@ -44,6 +44,7 @@ func NarrowPolicy(upper, lower *glassboxv1.Policy) (*glassboxv1.Policy, error) {
 	} else if err != nil {
 		return nil, err
 	}
+	both.Evidence = narrowEvidence(upper.GetEvidence(), lower.GetEvidence())
 	if upper.GetFiles() == nil {
 		return both, nil
 	}
@@ -85,4 +86,19 @@ func narrowFiles(upper, lower *glassboxv1.FilePolicy) (_ *glassboxv1.FilePolicy,
 		both.Scanner = lower.GetScanner()
 	}
 	return both, err
+}
+
+// narrowEvidence adds up what is asked for. How much is kept is the upper level's to say, since the disk is its.
+func narrowEvidence(upper, lower *glassboxv1.EvidencePolicy) *glassboxv1.EvidencePolicy {
+	if upper == nil && lower == nil {
+		return nil
+	}
+	both := &glassboxv1.EvidencePolicy{
+		RequireHostKernel: upper.GetRequireHostKernel() || lower.GetRequireHostKernel(), MaxWitnessLag: upper.GetMaxWitnessLag(),
+		Keep: slices.Concat(upper.GetKeep(), lower.GetKeep()), MaxKeepBytes: upper.GetMaxKeepBytes(),
+	}
+	if lag := lower.GetMaxWitnessLag(); lag != nil && (both.MaxWitnessLag == nil || lag.AsDuration() < both.GetMaxWitnessLag().AsDuration()) {
+		both.MaxWitnessLag = lag
+	}
+	return both
 }

@@ -30,10 +30,12 @@ func CheckPolicy(policy *glassboxv1.Policy) error {
 	if strength(policy.GetMinIsolation()) < 0 {
 		return fmt.Errorf("min_isolation is %q; it must be %s or %s", policy.GetMinIsolation(), machine.Emulated, machine.KVM)
 	}
-	for field, names := range map[string][]string{"writable": policy.GetFiles().GetWritable(), "exportable": policy.GetFiles().GetExportable()} {
+	for field, names := range map[string][]string{
+		"files.writable": policy.GetFiles().GetWritable(), "files.exportable": policy.GetFiles().GetExportable(), "evidence.keep": policy.GetEvidence().GetKeep(),
+	} {
 		for _, name := range names {
 			if _, err := cleanPath(name); err != nil {
-				return fmt.Errorf("files.%s: %w", field, err)
+				return fmt.Errorf("%s: %w", field, err)
 			}
 		}
 	}

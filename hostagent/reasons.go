@@ -42,6 +42,7 @@ const (
 	ReasonRecordsLost      = "records_lost"
 	ReasonHostFailure      = "host_failure"
 	ReasonHostRestart      = "host_restart"
+	ReasonEscape           = "escape"
 )
 
 // Ended is the error of whatever a session's end prevented.
@@ -63,7 +64,7 @@ func (e *Ended) Failed() bool { return failed(e.Reason) }
 
 func failed(reason string) bool {
 	switch reason {
-	case ReasonGuestPanic, ReasonGuestUnreachable, ReasonGuestGarbage, ReasonRecordsLost, ReasonHostFailure, ReasonHostRestart:
+	case ReasonGuestPanic, ReasonGuestUnreachable, ReasonGuestGarbage, ReasonRecordsLost, ReasonHostFailure, ReasonHostRestart, ReasonEscape:
 		return true
 	}
 	return false

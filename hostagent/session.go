@@ -46,6 +46,8 @@ type Session struct {
 	vm     machine.Machine
 	guest  *guestclient.Client
 	sensor *guestkernel.Collector
+	watch  vmmWatch
+	disk   sessionDisk
 
 	collectors sync.WaitGroup
 	commands   atomic.Uint32

@@ -44,7 +44,7 @@ const startTimeout = 2 * time.Minute
 func (h *Host) Start(ctx context.Context, records *ledger.Ledger, spec Spec) (*Session, error) {
 	limits, err := CompleteLimits(spec.Limits)
 	secret, refused := vault.Check(spec.Secrets)
-	if err := errors.Join(err, refused, h.Admit(spec.Policy)); err != nil {
+	if err := errors.Join(err, refused, h.Admit(spec.Policy), checkWitnesses(ctx, records, spec.Policy)); err != nil {
 		return nil, err
 	}
 	snapshot, err := h.snapshot(ctx, template.SizeFor(limits))

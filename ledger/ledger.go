@@ -48,6 +48,7 @@ const (
 	publicKeysFile = "keys/public"
 	originFile     = "ledger/origin"
 	lastFile       = "ledger/last"
+	hostFile       = "ledger/host"
 	hintsFile      = "ledger/hints"
 	logFolder      = "ledger/log"
 	streamsFolder  = "ledger/streams"

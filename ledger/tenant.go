@@ -89,7 +89,7 @@ func (l *Ledger) tenantFile(tenant string) string {
 func (l *Ledger) appendTenant(ctx context.Context, tenant string, entries []Entry) error {
 	id, err := l.TenantStream(tenant)
 	if errors.Is(err, ErrNotFound) {
-		id, err = l.createTenant(ctx, tenant)
+		id, err = l.createShared(ctx, l.tenantFile(tenant), wire.Charter{Role: wire.Tenant, Tenant: tenant})
 	}
 	if err != nil {
 		return err
@@ -97,26 +97,27 @@ func (l *Ledger) appendTenant(ctx context.Context, tenant string, entries []Entr
 	return l.appendShared(ctx, id, entries)
 }
 
-func (l *Ledger) createTenant(ctx context.Context, tenant string) (record.StreamID, error) {
+// createShared makes the stream that file is to name, unless another process just has.
+func (l *Ledger) createShared(ctx context.Context, file string, charter wire.Charter) (record.StreamID, error) {
 	lock, err := durable.LockPath(ctx, l.path(streamsFolder))
 	if err != nil {
 		return record.StreamID{}, err
 	}
 	defer durable.Release(lock)
-	id, err := l.TenantStream(tenant)
-	if !errors.Is(err, ErrNotFound) {
+	id, err := readID(file)
+	if !errors.Is(err, fs.ErrNotExist) {
 		return id, err
 	}
 	if err := l.disk.MkdirAll(l.path(tenantsFolder)); err != nil {
 		return id, err
 	}
 	id = record.NewStreamID()
-	charter := wire.Charter{Role: wire.Tenant, Stream: id, Origin: l.origin, Tenant: tenant}
+	charter.Stream, charter.Origin = id, l.origin
 	if err := store.Create(l.disk, l.streamDir(id), charter); err != nil {
 		_ = l.discard(id) // Nothing refers to it, so what is left does no harm.
 		return id, err
 	}
-	return id, l.writeNote(l.tenantFile(tenant), "stream", id.String())
+	return id, l.writeNote(file, "stream", id.String())
 }
 
 // appendShared appends to a stream that has no owner: it takes the stream's

@@ -17,6 +17,8 @@ const (
 	SourceAPI         = "api"
 	SourceGateway     = "gateway"
 	SourceHypervisor  = "hypervisor"
+	SourceHostKernel  = "host-kernel"
+	SourceDisk        = "disk"
 	SourceGuestKernel = "guest-kernel"
 	// SourcePipeline is on findings about the record itself, which are in no ledger.
 	SourcePipeline = "pipeline"
@@ -69,6 +71,37 @@ const (
 	SecretUse = "secret.use"
 )
 
+// Kinds that the host's kernel reports of the VMM.
+const (
+	VMMExec   = "vmm.exec"
+	VMMOpen   = "vmm.open"
+	VMMSocket = "vmm.socket"
+	VMMSignal = "vmm.signal"
+	VMMOOM    = "vmm.oom"
+)
+
+// Kinds that the host reads from a session's disk.
+const (
+	DiskChange  = "disk.change"
+	DiskContent = "disk.content"
+	DiskScan    = "disk.scan"
+)
+
+// Changes, in a DiskChange.
+const (
+	Created = "created"
+	Changed = "changed"
+	Deleted = "deleted"
+)
+
+// Reasons of a session's findings.
+const (
+	FindingEscape               = "escape"
+	FindingUnreportedFile       = "unreported_file"
+	FindingUnreportedConnection = "unreported_connection"
+	FindingUnreadableDisk       = "unreadable_disk"
+)
+
 // Kinds that the guest's kernel reports.
 const (
 	ProcessFork  = "process.fork"
@@ -103,6 +136,13 @@ const (
 	SessionListed = "session.listed"
 	// Erasure is an annex naming the events whose details were erased.
 	Erasure = "erasure"
+	// These are in a tenant's stream.
+	Withholding = "bundle.withheld"
+	HoldSet     = "hold.set"
+	HoldEnd     = "hold.end"
+	// These are in the host's stream.
+	KeyRotation   = "key.rotation"
+	WitnessChange = "witness.change"
 )
 
 // Names of limits, in a LimitHit.

@@ -68,6 +68,13 @@ type Detail struct {
 	//	*Detail_Secret
 	//	*Detail_PolicyChange
 	//	*Detail_PortForward
+	//	*Detail_Vmm
+	//	*Detail_DiskChange
+	//	*Detail_DiskContent
+	//	*Detail_DiskScan
+	//	*Detail_KeyRotation
+	//	*Detail_WitnessChange
+	//	*Detail_Privacy
 	Body          isDetail_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -399,6 +406,69 @@ func (x *Detail) GetPortForward() *PortForward {
 	return nil
 }
 
+func (x *Detail) GetVmm() *VmmAction {
+	if x != nil {
+		if x, ok := x.Body.(*Detail_Vmm); ok {
+			return x.Vmm
+		}
+	}
+	return nil
+}
+
+func (x *Detail) GetDiskChange() *DiskChange {
+	if x != nil {
+		if x, ok := x.Body.(*Detail_DiskChange); ok {
+			return x.DiskChange
+		}
+	}
+	return nil
+}
+
+func (x *Detail) GetDiskContent() *DiskContent {
+	if x != nil {
+		if x, ok := x.Body.(*Detail_DiskContent); ok {
+			return x.DiskContent
+		}
+	}
+	return nil
+}
+
+func (x *Detail) GetDiskScan() *DiskScan {
+	if x != nil {
+		if x, ok := x.Body.(*Detail_DiskScan); ok {
+			return x.DiskScan
+		}
+	}
+	return nil
+}
+
+func (x *Detail) GetKeyRotation() *KeyRotation {
+	if x != nil {
+		if x, ok := x.Body.(*Detail_KeyRotation); ok {
+			return x.KeyRotation
+		}
+	}
+	return nil
+}
+
+func (x *Detail) GetWitnessChange() *WitnessChange {
+	if x != nil {
+		if x, ok := x.Body.(*Detail_WitnessChange); ok {
+			return x.WitnessChange
+		}
+	}
+	return nil
+}
+
+func (x *Detail) GetPrivacy() *PrivacyAction {
+	if x != nil {
+		if x, ok := x.Body.(*Detail_Privacy); ok {
+			return x.Privacy
+		}
+	}
+	return nil
+}
+
 type isDetail_Body interface {
 	isDetail_Body()
 }
@@ -519,6 +589,34 @@ type Detail_PortForward struct {
 	PortForward *PortForward `protobuf:"bytes,35,opt,name=port_forward,json=portForward,proto3,oneof"`
 }
 
+type Detail_Vmm struct {
+	Vmm *VmmAction `protobuf:"bytes,36,opt,name=vmm,proto3,oneof"`
+}
+
+type Detail_DiskChange struct {
+	DiskChange *DiskChange `protobuf:"bytes,37,opt,name=disk_change,json=diskChange,proto3,oneof"`
+}
+
+type Detail_DiskContent struct {
+	DiskContent *DiskContent `protobuf:"bytes,38,opt,name=disk_content,json=diskContent,proto3,oneof"`
+}
+
+type Detail_DiskScan struct {
+	DiskScan *DiskScan `protobuf:"bytes,39,opt,name=disk_scan,json=diskScan,proto3,oneof"`
+}
+
+type Detail_KeyRotation struct {
+	KeyRotation *KeyRotation `protobuf:"bytes,40,opt,name=key_rotation,json=keyRotation,proto3,oneof"`
+}
+
+type Detail_WitnessChange struct {
+	WitnessChange *WitnessChange `protobuf:"bytes,41,opt,name=witness_change,json=witnessChange,proto3,oneof"`
+}
+
+type Detail_Privacy struct {
+	Privacy *PrivacyAction `protobuf:"bytes,42,opt,name=privacy,proto3,oneof"`
+}
+
 func (*Detail_Exec) isDetail_Body() {}
 
 func (*Detail_Fork) isDetail_Body() {}
@@ -576,6 +674,20 @@ func (*Detail_Secret) isDetail_Body() {}
 func (*Detail_PolicyChange) isDetail_Body() {}
 
 func (*Detail_PortForward) isDetail_Body() {}
+
+func (*Detail_Vmm) isDetail_Body() {}
+
+func (*Detail_DiskChange) isDetail_Body() {}
+
+func (*Detail_DiskContent) isDetail_Body() {}
+
+func (*Detail_DiskScan) isDetail_Body() {}
+
+func (*Detail_KeyRotation) isDetail_Body() {}
+
+func (*Detail_WitnessChange) isDetail_Body() {}
+
+func (*Detail_Privacy) isDetail_Body() {}
 
 // Process names a process of the workload.
 type Process struct {
@@ -1334,9 +1446,13 @@ func (x *Gap) GetMessage() string {
 
 // Finding says that the guest's account cannot be trusted.
 type Finding struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Reason        string                 `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
-	Message       string                 `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Reason  string                 `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
+	Message string                 `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	// The path or address that it is about. The workload chose it.
+	Subject []byte `protobuf:"bytes,3,opt,name=subject,proto3" json:"subject,omitempty"`
+	// Cases that this event stands for, where they come in floods.
+	Count         uint64 `protobuf:"varint,4,opt,name=count,proto3" json:"count,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1383,6 +1499,20 @@ func (x *Finding) GetMessage() string {
 		return x.Message
 	}
 	return ""
+}
+
+func (x *Finding) GetSubject() []byte {
+	if x != nil {
+		return x.Subject
+	}
+	return nil
+}
+
+func (x *Finding) GetCount() uint64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
 }
 
 // Caller is who asked for something.
@@ -2039,7 +2169,11 @@ type Coverage struct {
 	// The guest handed over its last record. If not, records_lost is a floor.
 	Drained bool `protobuf:"varint,5,opt,name=drained,proto3" json:"drained,omitempty"`
 	// Times that the workload was made to wait for the host.
-	Stalls        uint64 `protobuf:"varint,6,opt,name=stalls,proto3" json:"stalls,omitempty"`
+	Stalls uint64 `protobuf:"varint,6,opt,name=stalls,proto3" json:"stalls,omitempty"`
+	// The sources and checks that did not run, or not to their end, each with why.
+	Missing map[string]string `protobuf:"bytes,7,rep,name=missing,proto3" json:"missing,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// What the host compared with the guest's account: "files", "connections".
+	Examined      []string `protobuf:"bytes,8,rep,name=examined,proto3" json:"examined,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2114,6 +2248,20 @@ func (x *Coverage) GetStalls() uint64 {
 		return x.Stalls
 	}
 	return 0
+}
+
+func (x *Coverage) GetMissing() map[string]string {
+	if x != nil {
+		return x.Missing
+	}
+	return nil
+}
+
+func (x *Coverage) GetExamined() []string {
+	if x != nil {
+		return x.Examined
+	}
+	return nil
 }
 
 // ResourceUse is what the VMM process has cost the host so far.
@@ -3655,7 +3803,7 @@ var File_glassbox_v1_event_proto protoreflect.FileDescriptor
 
 const file_glassbox_v1_event_proto_rawDesc = "" +
 	"\n" +
-	"\x17glassbox/v1/event.proto\x12\vglassbox.v1\x1a\x18glassbox/v1/policy.proto\x1a\x1egoogle/protobuf/duration.proto\"\xd8\r\n" +
+	"\x17glassbox/v1/event.proto\x12\vglassbox.v1\x1a\x16glassbox/v1/disk.proto\x1a\x18glassbox/v1/policy.proto\x1a\x19glassbox/v1/privacy.proto\x1a\x1aglassbox/v1/rotation.proto\x1a\x15glassbox/v1/vmm.proto\x1a\x19glassbox/v1/witness.proto\x1a\x1egoogle/protobuf/duration.proto\"\xf1\x10\n" +
 	"\x06Detail\x12.\n" +
 	"\aprocess\x18\x01 \x01(\v2\x14.glassbox.v1.ProcessR\aprocess\x12/\n" +
 	"\x14guest_time_unix_nano\x18\x02 \x01(\x10R\x11guestTimeUnixNano\x12+\n" +
@@ -3693,7 +3841,15 @@ const file_glassbox_v1_event_proto_rawDesc = "" +
 	"\apackage\x18  \x01(\v2\x1a.glassbox.v1.PackageActionH\x00R\apackage\x123\n" +
 	"\x06secret\x18! \x01(\v2\x19.glassbox.v1.SecretActionH\x00R\x06secret\x12@\n" +
 	"\rpolicy_change\x18\" \x01(\v2\x19.glassbox.v1.PolicyChangeH\x00R\fpolicyChange\x12=\n" +
-	"\fport_forward\x18# \x01(\v2\x18.glassbox.v1.PortForwardH\x00R\vportForwardB\x06\n" +
+	"\fport_forward\x18# \x01(\v2\x18.glassbox.v1.PortForwardH\x00R\vportForward\x12*\n" +
+	"\x03vmm\x18$ \x01(\v2\x16.glassbox.v1.VmmActionH\x00R\x03vmm\x12:\n" +
+	"\vdisk_change\x18% \x01(\v2\x17.glassbox.v1.DiskChangeH\x00R\n" +
+	"diskChange\x12=\n" +
+	"\fdisk_content\x18& \x01(\v2\x18.glassbox.v1.DiskContentH\x00R\vdiskContent\x124\n" +
+	"\tdisk_scan\x18' \x01(\v2\x15.glassbox.v1.DiskScanH\x00R\bdiskScan\x12=\n" +
+	"\fkey_rotation\x18( \x01(\v2\x18.glassbox.v1.KeyRotationH\x00R\vkeyRotation\x12C\n" +
+	"\x0ewitness_change\x18) \x01(\v2\x1a.glassbox.v1.WitnessChangeH\x00R\rwitnessChange\x126\n" +
+	"\aprivacy\x18* \x01(\v2\x1a.glassbox.v1.PrivacyActionH\x00R\aprivacyB\x06\n" +
 	"\x04body\"W\n" +
 	"\aProcess\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x10\n" +
@@ -3755,10 +3911,12 @@ const file_glassbox_v1_event_proto_rawDesc = "" +
 	"\x03Gap\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x12\n" +
 	"\x04lost\x18\x02 \x01(\x04R\x04lost\x12\x18\n" +
-	"\amessage\x18\x03 \x01(\tR\amessage\";\n" +
+	"\amessage\x18\x03 \x01(\tR\amessage\"k\n" +
 	"\aFinding\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x18\n" +
-	"\amessage\x18\x02 \x01(\tR\amessage\"y\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage\x12\x18\n" +
+	"\asubject\x18\x03 \x01(\fR\asubject\x12\x14\n" +
+	"\x05count\x18\x04 \x01(\x04R\x05count\"y\n" +
 	"\x06Caller\x12\x16\n" +
 	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\x12\x12\n" +
@@ -3808,14 +3966,19 @@ const file_glassbox_v1_event_proto_rawDesc = "" +
 	"\bcoverage\x18\x05 \x01(\v2\x15.glassbox.v1.CoverageR\bcoverage\"=\n" +
 	"\aCleanup\x12\x1a\n" +
 	"\bcomplete\x18\x01 \x01(\bR\bcomplete\x12\x16\n" +
-	"\x06errors\x18\x02 \x03(\tR\x06errors\"\xb4\x01\n" +
+	"\x06errors\x18\x02 \x03(\tR\x06errors\"\xca\x02\n" +
 	"\bCoverage\x12\x18\n" +
 	"\asensors\x18\x01 \x03(\tR\asensors\x12\x14\n" +
 	"\x05hooks\x18\x02 \x03(\tR\x05hooks\x12#\n" +
 	"\rguest_records\x18\x03 \x01(\x04R\fguestRecords\x12!\n" +
 	"\frecords_lost\x18\x04 \x01(\x04R\vrecordsLost\x12\x18\n" +
 	"\adrained\x18\x05 \x01(\bR\adrained\x12\x16\n" +
-	"\x06stalls\x18\x06 \x01(\x04R\x06stalls\"\xd5\x01\n" +
+	"\x06stalls\x18\x06 \x01(\x04R\x06stalls\x12<\n" +
+	"\amissing\x18\a \x03(\v2\".glassbox.v1.Coverage.MissingEntryR\amissing\x12\x1a\n" +
+	"\bexamined\x18\b \x03(\tR\bexamined\x1a:\n" +
+	"\fMissingEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xd5\x01\n" +
 	"\vResourceUse\x126\n" +
 	"\twall_time\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\bwallTime\x124\n" +
 	"\bcpu_time\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\acpuTime\x12*\n" +
@@ -3965,7 +4128,7 @@ func file_glassbox_v1_event_proto_rawDescGZIP() []byte {
 	return file_glassbox_v1_event_proto_rawDescData
 }
 
-var file_glassbox_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 40)
+var file_glassbox_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 41)
 var file_glassbox_v1_event_proto_goTypes = []any{
 	(*Detail)(nil),              // 0: glassbox.v1.Detail
 	(*Process)(nil),             // 1: glassbox.v1.Process
@@ -4007,9 +4170,17 @@ var file_glassbox_v1_event_proto_goTypes = []any{
 	(*PolicyChange)(nil),        // 37: glassbox.v1.PolicyChange
 	(*PortForward)(nil),         // 38: glassbox.v1.PortForward
 	nil,                         // 39: glassbox.v1.SessionOpen.LabelsEntry
-	(*durationpb.Duration)(nil), // 40: google.protobuf.Duration
-	(*Limits)(nil),              // 41: glassbox.v1.Limits
-	(*Policy)(nil),              // 42: glassbox.v1.Policy
+	nil,                         // 40: glassbox.v1.Coverage.MissingEntry
+	(*VmmAction)(nil),           // 41: glassbox.v1.VmmAction
+	(*DiskChange)(nil),          // 42: glassbox.v1.DiskChange
+	(*DiskContent)(nil),         // 43: glassbox.v1.DiskContent
+	(*DiskScan)(nil),            // 44: glassbox.v1.DiskScan
+	(*KeyRotation)(nil),         // 45: glassbox.v1.KeyRotation
+	(*WitnessChange)(nil),       // 46: glassbox.v1.WitnessChange
+	(*PrivacyAction)(nil),       // 47: glassbox.v1.PrivacyAction
+	(*durationpb.Duration)(nil), // 48: google.protobuf.Duration
+	(*Limits)(nil),              // 49: glassbox.v1.Limits
+	(*Policy)(nil),              // 50: glassbox.v1.Policy
 }
 var file_glassbox_v1_event_proto_depIdxs = []int32{
 	1,  // 0: glassbox.v1.Detail.process:type_name -> glassbox.v1.Process
@@ -4043,41 +4214,49 @@ var file_glassbox_v1_event_proto_depIdxs = []int32{
 	36, // 28: glassbox.v1.Detail.secret:type_name -> glassbox.v1.SecretAction
 	37, // 29: glassbox.v1.Detail.policy_change:type_name -> glassbox.v1.PolicyChange
 	38, // 30: glassbox.v1.Detail.port_forward:type_name -> glassbox.v1.PortForward
-	2,  // 31: glassbox.v1.Exec.executable:type_name -> glassbox.v1.File
-	2,  // 32: glassbox.v1.Exec.directory:type_name -> glassbox.v1.File
-	2,  // 33: glassbox.v1.Exec.script:type_name -> glassbox.v1.File
-	2,  // 34: glassbox.v1.FileAction.file:type_name -> glassbox.v1.File
-	2,  // 35: glassbox.v1.FileAction.destination:type_name -> glassbox.v1.File
-	40, // 36: glassbox.v1.LimitHit.throttled:type_name -> google.protobuf.Duration
-	12, // 37: glassbox.v1.SessionOpen.caller:type_name -> glassbox.v1.Caller
-	13, // 38: glassbox.v1.SessionOpen.runtime:type_name -> glassbox.v1.Runtime
-	14, // 39: glassbox.v1.SessionOpen.template:type_name -> glassbox.v1.Template
-	41, // 40: glassbox.v1.SessionOpen.limits:type_name -> glassbox.v1.Limits
-	42, // 41: glassbox.v1.SessionOpen.policy:type_name -> glassbox.v1.Policy
-	39, // 42: glassbox.v1.SessionOpen.labels:type_name -> glassbox.v1.SessionOpen.LabelsEntry
-	40, // 43: glassbox.v1.SessionExtend.remaining:type_name -> google.protobuf.Duration
-	22, // 44: glassbox.v1.SessionClose.usage:type_name -> glassbox.v1.ResourceUse
-	20, // 45: glassbox.v1.SessionClose.cleanup:type_name -> glassbox.v1.Cleanup
-	21, // 46: glassbox.v1.SessionClose.coverage:type_name -> glassbox.v1.Coverage
-	40, // 47: glassbox.v1.ResourceUse.wall_time:type_name -> google.protobuf.Duration
-	40, // 48: glassbox.v1.ResourceUse.cpu_time:type_name -> google.protobuf.Duration
-	40, // 49: glassbox.v1.CommandStart.timeout:type_name -> google.protobuf.Duration
-	40, // 50: glassbox.v1.CommandEnd.duration:type_name -> google.protobuf.Duration
-	27, // 51: glassbox.v1.CommandEnd.stdin:type_name -> glassbox.v1.Content
-	27, // 52: glassbox.v1.CommandEnd.stdout:type_name -> glassbox.v1.Content
-	27, // 53: glassbox.v1.CommandEnd.stderr:type_name -> glassbox.v1.Content
-	26, // 54: glassbox.v1.CommandEnd.denials:type_name -> glassbox.v1.Denial
-	27, // 55: glassbox.v1.Transfer.content:type_name -> glassbox.v1.Content
-	22, // 56: glassbox.v1.VmExit.usage:type_name -> glassbox.v1.ResourceUse
-	40, // 57: glassbox.v1.Connection.duration:type_name -> google.protobuf.Duration
-	27, // 58: glassbox.v1.PackageAction.content:type_name -> glassbox.v1.Content
-	40, // 59: glassbox.v1.SecretAction.lifetime:type_name -> google.protobuf.Duration
-	42, // 60: glassbox.v1.PolicyChange.policy:type_name -> glassbox.v1.Policy
-	61, // [61:61] is the sub-list for method output_type
-	61, // [61:61] is the sub-list for method input_type
-	61, // [61:61] is the sub-list for extension type_name
-	61, // [61:61] is the sub-list for extension extendee
-	0,  // [0:61] is the sub-list for field type_name
+	41, // 31: glassbox.v1.Detail.vmm:type_name -> glassbox.v1.VmmAction
+	42, // 32: glassbox.v1.Detail.disk_change:type_name -> glassbox.v1.DiskChange
+	43, // 33: glassbox.v1.Detail.disk_content:type_name -> glassbox.v1.DiskContent
+	44, // 34: glassbox.v1.Detail.disk_scan:type_name -> glassbox.v1.DiskScan
+	45, // 35: glassbox.v1.Detail.key_rotation:type_name -> glassbox.v1.KeyRotation
+	46, // 36: glassbox.v1.Detail.witness_change:type_name -> glassbox.v1.WitnessChange
+	47, // 37: glassbox.v1.Detail.privacy:type_name -> glassbox.v1.PrivacyAction
+	2,  // 38: glassbox.v1.Exec.executable:type_name -> glassbox.v1.File
+	2,  // 39: glassbox.v1.Exec.directory:type_name -> glassbox.v1.File
+	2,  // 40: glassbox.v1.Exec.script:type_name -> glassbox.v1.File
+	2,  // 41: glassbox.v1.FileAction.file:type_name -> glassbox.v1.File
+	2,  // 42: glassbox.v1.FileAction.destination:type_name -> glassbox.v1.File
+	48, // 43: glassbox.v1.LimitHit.throttled:type_name -> google.protobuf.Duration
+	12, // 44: glassbox.v1.SessionOpen.caller:type_name -> glassbox.v1.Caller
+	13, // 45: glassbox.v1.SessionOpen.runtime:type_name -> glassbox.v1.Runtime
+	14, // 46: glassbox.v1.SessionOpen.template:type_name -> glassbox.v1.Template
+	49, // 47: glassbox.v1.SessionOpen.limits:type_name -> glassbox.v1.Limits
+	50, // 48: glassbox.v1.SessionOpen.policy:type_name -> glassbox.v1.Policy
+	39, // 49: glassbox.v1.SessionOpen.labels:type_name -> glassbox.v1.SessionOpen.LabelsEntry
+	48, // 50: glassbox.v1.SessionExtend.remaining:type_name -> google.protobuf.Duration
+	22, // 51: glassbox.v1.SessionClose.usage:type_name -> glassbox.v1.ResourceUse
+	20, // 52: glassbox.v1.SessionClose.cleanup:type_name -> glassbox.v1.Cleanup
+	21, // 53: glassbox.v1.SessionClose.coverage:type_name -> glassbox.v1.Coverage
+	40, // 54: glassbox.v1.Coverage.missing:type_name -> glassbox.v1.Coverage.MissingEntry
+	48, // 55: glassbox.v1.ResourceUse.wall_time:type_name -> google.protobuf.Duration
+	48, // 56: glassbox.v1.ResourceUse.cpu_time:type_name -> google.protobuf.Duration
+	48, // 57: glassbox.v1.CommandStart.timeout:type_name -> google.protobuf.Duration
+	48, // 58: glassbox.v1.CommandEnd.duration:type_name -> google.protobuf.Duration
+	27, // 59: glassbox.v1.CommandEnd.stdin:type_name -> glassbox.v1.Content
+	27, // 60: glassbox.v1.CommandEnd.stdout:type_name -> glassbox.v1.Content
+	27, // 61: glassbox.v1.CommandEnd.stderr:type_name -> glassbox.v1.Content
+	26, // 62: glassbox.v1.CommandEnd.denials:type_name -> glassbox.v1.Denial
+	27, // 63: glassbox.v1.Transfer.content:type_name -> glassbox.v1.Content
+	22, // 64: glassbox.v1.VmExit.usage:type_name -> glassbox.v1.ResourceUse
+	48, // 65: glassbox.v1.Connection.duration:type_name -> google.protobuf.Duration
+	27, // 66: glassbox.v1.PackageAction.content:type_name -> glassbox.v1.Content
+	48, // 67: glassbox.v1.SecretAction.lifetime:type_name -> google.protobuf.Duration
+	50, // 68: glassbox.v1.PolicyChange.policy:type_name -> glassbox.v1.Policy
+	69, // [69:69] is the sub-list for method output_type
+	69, // [69:69] is the sub-list for method input_type
+	69, // [69:69] is the sub-list for extension type_name
+	69, // [69:69] is the sub-list for extension extendee
+	0,  // [0:69] is the sub-list for field type_name
 }
 
 func init() { file_glassbox_v1_event_proto_init() }
@@ -4085,7 +4264,12 @@ func file_glassbox_v1_event_proto_init() {
 	if File_glassbox_v1_event_proto != nil {
 		return
 	}
+	file_glassbox_v1_disk_proto_init()
 	file_glassbox_v1_policy_proto_init()
+	file_glassbox_v1_privacy_proto_init()
+	file_glassbox_v1_rotation_proto_init()
+	file_glassbox_v1_vmm_proto_init()
+	file_glassbox_v1_witness_proto_init()
 	file_glassbox_v1_event_proto_msgTypes[0].OneofWrappers = []any{
 		(*Detail_Exec)(nil),
 		(*Detail_Fork)(nil),
@@ -4116,6 +4300,13 @@ func file_glassbox_v1_event_proto_init() {
 		(*Detail_Secret)(nil),
 		(*Detail_PolicyChange)(nil),
 		(*Detail_PortForward)(nil),
+		(*Detail_Vmm)(nil),
+		(*Detail_DiskChange)(nil),
+		(*Detail_DiskContent)(nil),
+		(*Detail_DiskScan)(nil),
+		(*Detail_KeyRotation)(nil),
+		(*Detail_WitnessChange)(nil),
+		(*Detail_Privacy)(nil),
 	}
 	file_glassbox_v1_event_proto_msgTypes[6].OneofWrappers = []any{}
 	type x struct{}
@@ -4124,7 +4315,7 @@ func file_glassbox_v1_event_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_glassbox_v1_event_proto_rawDesc), len(file_glassbox_v1_event_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   40,
+			NumMessages:   41,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

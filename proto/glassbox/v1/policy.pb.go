@@ -47,7 +47,9 @@ type Policy struct {
 	Gateway *GatewaySettings `protobuf:"bytes,8,opt,name=gateway,proto3" json:"gateway,omitempty"`
 	// Set by Glassbox: the levels above this one, the operator's first. Each must
 	// allow an action too.
-	Above         []*PolicyLevel `protobuf:"bytes,9,rep,name=above,proto3" json:"above,omitempty"`
+	Above []*PolicyLevel `protobuf:"bytes,9,rep,name=above,proto3" json:"above,omitempty"`
+	// What must watch the session from outside, and what is kept of its disk.
+	Evidence      *EvidencePolicy `protobuf:"bytes,10,opt,name=evidence,proto3" json:"evidence,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -145,6 +147,86 @@ func (x *Policy) GetAbove() []*PolicyLevel {
 	return nil
 }
 
+func (x *Policy) GetEvidence() *EvidencePolicy {
+	if x != nil {
+		return x.Evidence
+	}
+	return nil
+}
+
+// EvidencePolicy asks for more than the guest's word and the operator's.
+type EvidencePolicy struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// No session starts unless the host's kernel watches its VMM.
+	RequireHostKernel bool `protobuf:"varint,1,opt,name=require_host_kernel,json=requireHostKernel,proto3" json:"require_host_kernel,omitempty"`
+	// No session starts while something signed has waited longer than this for its witnesses.
+	MaxWitnessLag *durationpb.Duration `protobuf:"bytes,2,opt,name=max_witness_lag,json=maxWitnessLag,proto3" json:"max_witness_lag,omitempty"`
+	// Changed files in these folders go into the record whole.
+	Keep []string `protobuf:"bytes,3,rep,name=keep,proto3" json:"keep,omitempty"`
+	// The most that is kept of one session; 64Mi by default.
+	MaxKeepBytes  uint64 `protobuf:"varint,4,opt,name=max_keep_bytes,json=maxKeepBytes,proto3" json:"max_keep_bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EvidencePolicy) Reset() {
+	*x = EvidencePolicy{}
+	mi := &file_glassbox_v1_policy_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EvidencePolicy) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EvidencePolicy) ProtoMessage() {}
+
+func (x *EvidencePolicy) ProtoReflect() protoreflect.Message {
+	mi := &file_glassbox_v1_policy_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EvidencePolicy.ProtoReflect.Descriptor instead.
+func (*EvidencePolicy) Descriptor() ([]byte, []int) {
+	return file_glassbox_v1_policy_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *EvidencePolicy) GetRequireHostKernel() bool {
+	if x != nil {
+		return x.RequireHostKernel
+	}
+	return false
+}
+
+func (x *EvidencePolicy) GetMaxWitnessLag() *durationpb.Duration {
+	if x != nil {
+		return x.MaxWitnessLag
+	}
+	return nil
+}
+
+func (x *EvidencePolicy) GetKeep() []string {
+	if x != nil {
+		return x.Keep
+	}
+	return nil
+}
+
+func (x *EvidencePolicy) GetMaxKeepBytes() uint64 {
+	if x != nil {
+		return x.MaxKeepBytes
+	}
+	return 0
+}
+
 // PolicyLevel is the part of a higher policy that binds the network.
 type PolicyLevel struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -156,7 +238,7 @@ type PolicyLevel struct {
 
 func (x *PolicyLevel) Reset() {
 	*x = PolicyLevel{}
-	mi := &file_glassbox_v1_policy_proto_msgTypes[1]
+	mi := &file_glassbox_v1_policy_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -168,7 +250,7 @@ func (x *PolicyLevel) String() string {
 func (*PolicyLevel) ProtoMessage() {}
 
 func (x *PolicyLevel) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_policy_proto_msgTypes[1]
+	mi := &file_glassbox_v1_policy_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -181,7 +263,7 @@ func (x *PolicyLevel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PolicyLevel.ProtoReflect.Descriptor instead.
 func (*PolicyLevel) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_policy_proto_rawDescGZIP(), []int{1}
+	return file_glassbox_v1_policy_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *PolicyLevel) GetNetwork() *NetworkPolicy {
@@ -220,7 +302,7 @@ type FilePolicy struct {
 
 func (x *FilePolicy) Reset() {
 	*x = FilePolicy{}
-	mi := &file_glassbox_v1_policy_proto_msgTypes[2]
+	mi := &file_glassbox_v1_policy_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -232,7 +314,7 @@ func (x *FilePolicy) String() string {
 func (*FilePolicy) ProtoMessage() {}
 
 func (x *FilePolicy) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_policy_proto_msgTypes[2]
+	mi := &file_glassbox_v1_policy_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -245,7 +327,7 @@ func (x *FilePolicy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FilePolicy.ProtoReflect.Descriptor instead.
 func (*FilePolicy) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_policy_proto_rawDescGZIP(), []int{2}
+	return file_glassbox_v1_policy_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *FilePolicy) GetWritable() []string {
@@ -298,7 +380,7 @@ type ReadPolicy struct {
 
 func (x *ReadPolicy) Reset() {
 	*x = ReadPolicy{}
-	mi := &file_glassbox_v1_policy_proto_msgTypes[3]
+	mi := &file_glassbox_v1_policy_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -310,7 +392,7 @@ func (x *ReadPolicy) String() string {
 func (*ReadPolicy) ProtoMessage() {}
 
 func (x *ReadPolicy) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_policy_proto_msgTypes[3]
+	mi := &file_glassbox_v1_policy_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -323,7 +405,7 @@ func (x *ReadPolicy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadPolicy.ProtoReflect.Descriptor instead.
 func (*ReadPolicy) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_policy_proto_rawDescGZIP(), []int{3}
+	return file_glassbox_v1_policy_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ReadPolicy) GetAll() bool {
@@ -361,7 +443,7 @@ type Limits struct {
 
 func (x *Limits) Reset() {
 	*x = Limits{}
-	mi := &file_glassbox_v1_policy_proto_msgTypes[4]
+	mi := &file_glassbox_v1_policy_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -373,7 +455,7 @@ func (x *Limits) String() string {
 func (*Limits) ProtoMessage() {}
 
 func (x *Limits) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_policy_proto_msgTypes[4]
+	mi := &file_glassbox_v1_policy_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -386,7 +468,7 @@ func (x *Limits) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Limits.ProtoReflect.Descriptor instead.
 func (*Limits) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_policy_proto_rawDescGZIP(), []int{4}
+	return file_glassbox_v1_policy_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Limits) GetMemoryBytes() uint64 {
@@ -435,7 +517,7 @@ var File_glassbox_v1_policy_proto protoreflect.FileDescriptor
 
 const file_glassbox_v1_policy_proto_rawDesc = "" +
 	"\n" +
-	"\x18glassbox/v1/policy.proto\x12\vglassbox.v1\x1a\x1bbuf/validate/validate.proto\x1a\x19glassbox/v1/network.proto\x1a\x1egoogle/protobuf/duration.proto\"\xbe\x03\n" +
+	"\x18glassbox/v1/policy.proto\x12\vglassbox.v1\x1a\x1bbuf/validate/validate.proto\x1a\x19glassbox/v1/network.proto\x1a\x1egoogle/protobuf/duration.proto\"\xf7\x03\n" +
 	"\x06Policy\x12#\n" +
 	"\rmin_isolation\x18\x01 \x01(\tR\fminIsolation\x126\n" +
 	"\x17allow_nested_namespaces\x18\x02 \x01(\bR\x15allowNestedNamespaces\x12-\n" +
@@ -445,7 +527,15 @@ const file_glassbox_v1_policy_proto_rawDesc = "" +
 	"\bpackages\x18\x06 \x01(\v2\x1a.glassbox.v1.PackagePolicyR\bpackages\x12#\n" +
 	"\x04mask\x18\a \x03(\tB\x0f\xbaH\f\x92\x01\t\x10@\"\x05r\x03(\x80\bR\x04mask\x126\n" +
 	"\agateway\x18\b \x01(\v2\x1c.glassbox.v1.GatewaySettingsR\agateway\x12.\n" +
-	"\x05above\x18\t \x03(\v2\x18.glassbox.v1.PolicyLevelR\x05above\"{\n" +
+	"\x05above\x18\t \x03(\v2\x18.glassbox.v1.PolicyLevelR\x05above\x127\n" +
+	"\bevidence\x18\n" +
+	" \x01(\v2\x1b.glassbox.v1.EvidencePolicyR\bevidence\"\xd9\x01\n" +
+	"\x0eEvidencePolicy\x12.\n" +
+	"\x13require_host_kernel\x18\x01 \x01(\bR\x11requireHostKernel\x12K\n" +
+	"\x0fmax_witness_lag\x18\x02 \x01(\v2\x19.google.protobuf.DurationB\b\xbaH\x05\xaa\x01\x02*\x00R\rmaxWitnessLag\x12$\n" +
+	"\x04keep\x18\x03 \x03(\tB\x10\xbaH\r\x92\x01\n" +
+	"\x10\x80\x02\"\x05r\x03(\x80\x04R\x04keep\x12$\n" +
+	"\x0emax_keep_bytes\x18\x04 \x01(\x04R\fmaxKeepBytes\"{\n" +
 	"\vPolicyLevel\x124\n" +
 	"\anetwork\x18\x01 \x01(\v2\x1a.glassbox.v1.NetworkPolicyR\anetwork\x126\n" +
 	"\bpackages\x18\x02 \x01(\v2\x1a.glassbox.v1.PackagePolicyR\bpackages\"\xde\x01\n" +
@@ -486,34 +576,37 @@ func file_glassbox_v1_policy_proto_rawDescGZIP() []byte {
 	return file_glassbox_v1_policy_proto_rawDescData
 }
 
-var file_glassbox_v1_policy_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_glassbox_v1_policy_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_glassbox_v1_policy_proto_goTypes = []any{
 	(*Policy)(nil),              // 0: glassbox.v1.Policy
-	(*PolicyLevel)(nil),         // 1: glassbox.v1.PolicyLevel
-	(*FilePolicy)(nil),          // 2: glassbox.v1.FilePolicy
-	(*ReadPolicy)(nil),          // 3: glassbox.v1.ReadPolicy
-	(*Limits)(nil),              // 4: glassbox.v1.Limits
-	(*NetworkPolicy)(nil),       // 5: glassbox.v1.NetworkPolicy
-	(*PackagePolicy)(nil),       // 6: glassbox.v1.PackagePolicy
-	(*GatewaySettings)(nil),     // 7: glassbox.v1.GatewaySettings
-	(*durationpb.Duration)(nil), // 8: google.protobuf.Duration
+	(*EvidencePolicy)(nil),      // 1: glassbox.v1.EvidencePolicy
+	(*PolicyLevel)(nil),         // 2: glassbox.v1.PolicyLevel
+	(*FilePolicy)(nil),          // 3: glassbox.v1.FilePolicy
+	(*ReadPolicy)(nil),          // 4: glassbox.v1.ReadPolicy
+	(*Limits)(nil),              // 5: glassbox.v1.Limits
+	(*NetworkPolicy)(nil),       // 6: glassbox.v1.NetworkPolicy
+	(*PackagePolicy)(nil),       // 7: glassbox.v1.PackagePolicy
+	(*GatewaySettings)(nil),     // 8: glassbox.v1.GatewaySettings
+	(*durationpb.Duration)(nil), // 9: google.protobuf.Duration
 }
 var file_glassbox_v1_policy_proto_depIdxs = []int32{
-	3,  // 0: glassbox.v1.Policy.reads:type_name -> glassbox.v1.ReadPolicy
-	2,  // 1: glassbox.v1.Policy.files:type_name -> glassbox.v1.FilePolicy
-	5,  // 2: glassbox.v1.Policy.network:type_name -> glassbox.v1.NetworkPolicy
-	6,  // 3: glassbox.v1.Policy.packages:type_name -> glassbox.v1.PackagePolicy
-	7,  // 4: glassbox.v1.Policy.gateway:type_name -> glassbox.v1.GatewaySettings
-	1,  // 5: glassbox.v1.Policy.above:type_name -> glassbox.v1.PolicyLevel
-	5,  // 6: glassbox.v1.PolicyLevel.network:type_name -> glassbox.v1.NetworkPolicy
-	6,  // 7: glassbox.v1.PolicyLevel.packages:type_name -> glassbox.v1.PackagePolicy
-	8,  // 8: glassbox.v1.Limits.execution_time:type_name -> google.protobuf.Duration
-	8,  // 9: glassbox.v1.Limits.lifetime:type_name -> google.protobuf.Duration
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	4,  // 0: glassbox.v1.Policy.reads:type_name -> glassbox.v1.ReadPolicy
+	3,  // 1: glassbox.v1.Policy.files:type_name -> glassbox.v1.FilePolicy
+	6,  // 2: glassbox.v1.Policy.network:type_name -> glassbox.v1.NetworkPolicy
+	7,  // 3: glassbox.v1.Policy.packages:type_name -> glassbox.v1.PackagePolicy
+	8,  // 4: glassbox.v1.Policy.gateway:type_name -> glassbox.v1.GatewaySettings
+	2,  // 5: glassbox.v1.Policy.above:type_name -> glassbox.v1.PolicyLevel
+	1,  // 6: glassbox.v1.Policy.evidence:type_name -> glassbox.v1.EvidencePolicy
+	9,  // 7: glassbox.v1.EvidencePolicy.max_witness_lag:type_name -> google.protobuf.Duration
+	6,  // 8: glassbox.v1.PolicyLevel.network:type_name -> glassbox.v1.NetworkPolicy
+	7,  // 9: glassbox.v1.PolicyLevel.packages:type_name -> glassbox.v1.PackagePolicy
+	9,  // 10: glassbox.v1.Limits.execution_time:type_name -> google.protobuf.Duration
+	9,  // 11: glassbox.v1.Limits.lifetime:type_name -> google.protobuf.Duration
+	12, // [12:12] is the sub-list for method output_type
+	12, // [12:12] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_glassbox_v1_policy_proto_init() }
@@ -528,7 +621,7 @@ func file_glassbox_v1_policy_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_glassbox_v1_policy_proto_rawDesc), len(file_glassbox_v1_policy_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   5,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
