@@ -106,7 +106,7 @@ func (l *Ledger) WriteBundle(ctx context.Context, w io.Writer, id record.StreamI
 		return err
 	}
 	// A checkpoint read now covers every leaf that the snapshots know of.
-	view, err := hostlog.Read(l.path(logFolder))
+	view, err := l.bundleView(ctx, stream, annex)
 	if err != nil {
 		return err
 	}

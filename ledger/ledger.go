@@ -64,7 +64,8 @@ type Ledger struct {
 	origin string
 	keys   []string
 	// logger is nil if the ledger is read-only.
-	logger *logger
+	logger     *logger
+	witnessing witnessing
 
 	// mendedTo is the size of the log when its hints were last rebuilt.
 	mendedTo atomic.Uint64
@@ -111,6 +112,9 @@ func open(ctx context.Context, dir, guardDir string, disk durable.Disk) (*Ledger
 		return nil, explain(err)
 	}
 	w.Unlock()
+	if err := l.startWitnessing(ctx); err != nil {
+		return nil, err
+	}
 	l.logger = startLogger(ctx, l, log)
 	return l, nil
 }
@@ -230,6 +234,7 @@ func (l *Ledger) Close() error {
 	if closed || l.logger == nil {
 		return nil
 	}
+	defer l.stopWitnessing()
 	var errs []error
 	for s := range streams {
 		errs = append(errs, s.abandon())

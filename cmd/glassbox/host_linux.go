@@ -21,7 +21,10 @@ var embedded embed.FS
 
 // hostCommands returns the commands that need a Linux host.
 func hostCommands() []*cobra.Command {
-	return []*cobra.Command{newRunCommand(), newServeCommand(), newAPIKeyCommand(), newConfigCommand(), newDoctorCommand(), newIngestCommand(), newPipelineCommand()}
+	return []*cobra.Command{
+		newRunCommand(), newServeCommand(), newAPIKeyCommand(), newConfigCommand(), newDoctorCommand(), newIngestCommand(), newPipelineCommand(),
+		newWitnessCommand(), newKeyCommand(), newBackupCommand(),
+	}
 }
 
 // recoverSessions closes the sessions whose process has died.

@@ -61,9 +61,8 @@ GLASSBOX_URL and GLASSBOX_API_KEY.`,
 	}
 	root.AddCommand(newEventsCommand(), newBundleCommand(), newPubkeyCommand(), newVerifyCommand())
 	root.AddCommand(newSessionCommand(), newExecCommand(), newCpCommand())
-	root.AddCommand(newForwardCommand())
-	root.AddCommand(newSearchCommand())
-	root.AddCommand(newPolicyCommand())
+	root.AddCommand(newForwardCommand(), newSearchCommand(), newPolicyCommand(), newDiffCommand())
+	root.AddCommand(newMonitorCommand(), newAuditCommand(), newEraseCommand(), newHoldCommand())
 	root.AddCommand(hostCommands()...)
 	return root
 }

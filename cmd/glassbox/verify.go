@@ -21,6 +21,7 @@ const maxTrustFile = 1 << 20
 func newVerifyCommand() *cobra.Command {
 	var keyPaths []string
 	var receiptPath string
+	var others vouching
 	cmd := &cobra.Command{
 		Use:   "verify BUNDLE --key FILE",
 		Short: "Check that a bundle is unchanged and complete",
@@ -40,6 +41,9 @@ Exit codes:
 		Annotations: map[string]string{failureCode: "2"},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			options, err := readTrust(keyPaths, receiptPath, cmd.Flags().Changed("receipt"))
+			if err == nil {
+				err = others.apply(&options)
+			}
 			if err != nil {
 				return err
 			}
@@ -60,6 +64,7 @@ Exit codes:
 	}
 	cmd.Flags().StringArrayVar(&keyPaths, "key", nil, "trust the public keys in this `FILE`; required, and may be repeated")
 	cmd.Flags().StringVar(&receiptPath, "receipt", "", "also require the history that the receipt in this `FILE` pins")
+	others.addFlags(cmd)
 	return cmd
 }
 
@@ -137,7 +142,11 @@ func explainReport(r verify.Report, withReceipt bool) string {
 	if r.Erased > 0 {
 		field("erased", "the details of %d, each with a signed record of its erasure", r.Erased)
 	}
+	if r.Withheld > 0 {
+		field("withheld", "the details of %d, which the host still has", r.Withheld)
+	}
 	field("signed by", "%s", r.Signer)
+	describeVouching(r, field)
 	if withReceipt {
 		field("receipt", "matches")
 	}
