@@ -1,4 +1,4 @@
-//go:build linux && !nosensor
+//go:build linux && !nosensor && !mutedsensor
 
 package guest
 

@@ -33,7 +33,7 @@ func (s *Session) own(ctx context.Context) {
 	s.cause = &Ended{cause.Reason, s.secrets.Mask().String(cause.Message)}
 	s.stop()
 	s.work.Wait()
-	s.readDisk(ctx, func(*glassboxv1.DiskChange) {})
+	s.examineDisk(ctx)
 	s.secrets.Close()
 	s.account()
 	err := s.record.append(event.SourceAPI, closing(s.summary))
@@ -111,6 +111,7 @@ func (s *Session) account() {
 	coverage.Sensors, coverage.Missing, s.summary.Coverage = sources, map[string]string{}, coverage
 	s.watch.cover(coverage)
 	s.disk.cover(coverage)
+	s.coverExamination(coverage)
 
 	reason, message := s.summary.GetReason(), s.summary.GetMessage()
 	if reason == ReasonGuestGarbage {

@@ -4,11 +4,11 @@ package hostagent
 
 import (
 	"context"
-	"net/netip"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/glassbox/glassbox/hostagent/internal/examine"
 	"github.com/glassbox/glassbox/hostagent/internal/gateway"
 	"github.com/glassbox/glassbox/hostagent/internal/packages"
 	"github.com/glassbox/glassbox/hostagent/internal/vault"
@@ -55,13 +55,11 @@ func (s *Session) equip(cache *packages.Cache) error {
 	}
 	downloads := packages.NewSession(cache)
 	s.secrets = vault.New(patterns, s.secretEnded)
-	s.record.secrets, s.sink = s.secrets, &sensorSink{installs: &downloads.Installs, hits: map[uint32][]string{}}
+	s.record.secrets, s.sink = s.secrets, &sensorSink{installs: &downloads.Installs, examiner: examine.New(), hits: map[uint32][]string{}}
 	s.gateway, err = gateway.New(gateway.Config{
 		Policy: rules, World: world, Vault: s.secrets, Packages: downloads,
 		Record: s.sink.fromGateway, Sync: func() error { return s.record.Sync() },
-		Owner: func(ctx context.Context, localPort uint16, remote netip.AddrPort) *glassboxv1.Process {
-			return s.sensor.Owner(ctx, localPort, remote)
-		},
+		Owner: s.owner,
 	})
 	return err
 }

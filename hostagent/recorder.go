@@ -10,6 +10,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/glassbox/glassbox/hostagent/internal/examine"
 	"github.com/glassbox/glassbox/hostagent/internal/packages"
 	"github.com/glassbox/glassbox/hostagent/internal/vault"
 	"github.com/glassbox/glassbox/internal/caller"
@@ -103,6 +104,7 @@ func cleanup(err error) *glassboxv1.Cleanup {
 type sensorSink struct {
 	recorder
 	installs *packages.Installs
+	examiner *examine.Examiner
 
 	mu   sync.Mutex
 	hits map[uint32][]string
@@ -111,6 +113,7 @@ type sensorSink struct {
 func (s *sensorSink) Record(observations []event.Observation) error {
 	for i := 0; i < len(observations); i++ {
 		s.note(observations[i])
+		s.examiner.Hear(observations[i])
 		if install, shown := s.installs.Shown(observations[i]); shown {
 			observations = slices.Insert(observations, i+1, install)
 		}

@@ -1,6 +1,7 @@
 package guestkernel
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"net/netip"
@@ -14,6 +15,7 @@ import (
 type owners struct {
 	mu           sync.Mutex
 	newer, older map[uint64]*glassboxv1.Process
+	forgot       bool
 }
 
 // ownersKept is far more sockets than a guest opens while one of them is looked up.
@@ -23,23 +25,21 @@ func (o *owners) add(flow *decode.Flow) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.newer == nil || len(o.newer) >= ownersKept {
-		o.older, o.newer = o.newer, map[uint64]*glassboxv1.Process{}
+		o.forgot, o.older, o.newer = o.older != nil, o.newer, map[uint64]*glassboxv1.Process{}
 	}
 	o.newer[flow.Key] = flow.Process
 }
 
 // Owner returns the process that sent a packet which the host has just seen,
 // or nil if the guest does not say. For a datagram, remote is the zero value.
-func (c *Collector) Owner(ctx context.Context, localPort uint16, remote netip.AddrPort) *glassboxv1.Process {
+// sure means that the guest has had its say, and that none of it is forgotten.
+func (c *Collector) Owner(ctx context.Context, localPort uint16, remote netip.AddrPort) (_ *glassboxv1.Process, sure bool) {
 	// Ports are used again, so what is already known may be about another socket.
 	// Once the sensor has stopped, that is all there is.
-	_ = c.Flush(ctx)
+	heard := c.Flush(ctx) == nil
 	address := remote.Addr().As16()
 	key := uint64(binary.BigEndian.Uint32(address[12:]))<<32 | uint64(remote.Port())<<16 | uint64(localPort)
 	c.owners.mu.Lock()
 	defer c.owners.mu.Unlock()
-	if process := c.owners.newer[key]; process != nil {
-		return process
-	}
-	return c.owners.older[key]
+	return cmp.Or(c.owners.newer[key], c.owners.older[key]), heard && !c.owners.forgot
 }

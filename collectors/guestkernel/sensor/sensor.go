@@ -45,7 +45,7 @@ type Config struct {
 type Sensor struct {
 	// Dropping these would detach the programs.
 	objects *ebpf.Collection
-	links   []link.Link
+	links   map[string]link.Link
 
 	hooks []string
 	// skippable are the programs that the kernel skips if they are already running.
@@ -63,7 +63,7 @@ func Load(config Config) (*Sensor, error) {
 		return nil, err
 	}
 	spec.Maps[bpf.SensorMapTemplateDigests].MaxEntries = uint32(max(len(config.Digests), 1))
-	s := &Sensor{}
+	s := &Sensor{links: map[string]link.Link{}}
 	if s.objects, err = ebpf.NewCollection(spec); err != nil {
 		return nil, fmt.Errorf("the kernel needs BTF, the BPF security module and version 6.12: %w", err)
 	}
@@ -142,7 +142,7 @@ func (s *Sensor) attach(spec *ebpf.CollectionSpec) error {
 		if err != nil {
 			return fmt.Errorf("attach to %s: %w", hook, err)
 		}
-		s.links, s.hooks = append(s.links, attached), append(s.hooks, hook)
+		s.links[name], s.hooks = attached, append(s.hooks, hook)
 	}
 	slices.Sort(s.hooks)
 	s.hooks = slices.Compact(s.hooks)

@@ -1,0 +1,44 @@
+//go:build linux
+
+package hostagent
+
+import (
+	"context"
+	"net/netip"
+
+	"github.com/glassbox/glassbox/hostagent/internal/examine"
+	"github.com/glassbox/glassbox/internal/event"
+	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
+)
+
+// owner asks the guest whose a socket is. A TCP connection that is nobody's is a finding.
+func (s *Session) owner(ctx context.Context, localPort uint16, remote netip.AddrPort) *glassboxv1.Process {
+	process, sure := s.sensor.Owner(ctx, localPort, remote)
+	switch {
+	case process != nil || !remote.IsValid():
+	case sure:
+		_ = s.record.append(event.SourceGateway, s.sink.examiner.Unclaimed(remote)...) // the owner sees a ledger fail
+	case ctx.Err() == nil:
+		s.sink.examiner.Excuse(examine.Connections, "the host could not tell whose one of them was")
+	}
+	return process
+}
+
+// examineDisk reads the disk, and holds it against the guest's account if that is whole.
+func (s *Session) examineDisk(ctx context.Context) {
+	examiner := s.sink.examiner
+	if s.sensor == nil || failed(s.summary.GetReason()) || !s.sensor.Coverage().GetDrained() {
+		examiner.Excuse(examine.Files, "the guest did not hand over its last records")
+	}
+	var findings []event.Observation
+	s.readDisk(ctx, func(change *glassboxv1.DiskChange) { findings = append(findings, examiner.Change(change)...) })
+	_ = s.record.append(event.SourceDisk, append(findings, examiner.Rest(event.FindingUnreportedFile)...)...)
+	_ = s.record.append(event.SourceGateway, examiner.Rest(event.FindingUnreportedConnection)...)
+}
+
+func (s *Session) coverExamination(coverage *glassboxv1.Coverage) {
+	if coverage.GetMissing()[event.SourceDisk] != "" {
+		s.sink.examiner.Excuse(examine.Files, "the disk was not read to its end")
+	}
+	s.sink.examiner.Cover(coverage)
+}
