@@ -25,6 +25,7 @@ import (
 
 	"github.com/glassbox/glassbox/api/internal/config"
 	"github.com/glassbox/glassbox/api/internal/gate"
+	"github.com/glassbox/glassbox/api/internal/privacy"
 	"github.com/glassbox/glassbox/api/internal/sessions"
 	"github.com/glassbox/glassbox/export/pipeline"
 	"github.com/glassbox/glassbox/hostagent"
@@ -50,6 +51,7 @@ type server struct {
 	keys     *Keys
 	gate     *gate.Gate
 	sessions *sessions.Service
+	privacy  *privacy.Service
 	pipeline *pipeline.Pipeline
 	draining atomic.Bool
 }
@@ -98,6 +100,7 @@ func Serve(ctx context.Context, given *glassboxv1.Config, hostConfig hostagent.C
 	if err != nil {
 		return err
 	}
+	s.privacy = &privacy.Service{Records: s.keys.service.Records, Store: s.keys.service.Store, DataDir: hostConfig.DataDir}
 	usual, err := config.Limits(s.config.GetTenantDefaults(), nil)
 	if err != nil {
 		return err
@@ -141,6 +144,7 @@ func (s *server) listen(ctx context.Context, isolation string) error {
 	background.Go(func() { failed <- serve(listener) })
 	background.Go(func() { s.gate.Run(serving) })
 	background.Go(func() { s.sessions.Upkeep(serving) })
+	background.Go(func() { s.privacy.Upkeep(serving, s.config, s.log) })
 	s.log.InfoContext(ctx, "listening", "url", scheme+"://"+listener.Addr().String(), "isolation", isolation)
 	select {
 	case err = <-failed:

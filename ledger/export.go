@@ -91,6 +91,12 @@ func prove(view *hostlog.View, seals *store.Seals, number uint64) (Receipt, erro
 // WriteBundle streams a bundle to w. For a live stream it goes up to the last
 // seal that is under a signed checkpoint.
 func (l *Ledger) WriteBundle(ctx context.Context, w io.Writer, id record.StreamID) error {
+	return l.WriteBundleWithout(ctx, w, id, nil)
+}
+
+// WriteBundleWithout leaves out the details that withheld picks. Unless that is
+// nil, the tenant's stream says how many, and for which caller, before anything is written.
+func (l *Ledger) WriteBundleWithout(ctx context.Context, w io.Writer, id record.StreamID, withheld func(record.Event) bool) error {
 	stream, err := l.flushedSnapshot(ctx, id)
 	if err != nil {
 		return err
@@ -99,6 +105,15 @@ func (l *Ledger) WriteBundle(ctx context.Context, w io.Writer, id record.StreamI
 	if stream.Logged == 0 {
 		return fmt.Errorf("nothing of session %s is signed yet: %s", id, awaitSignature)
 	}
+	if withheld != nil {
+		if err := l.announceWithholding(ctx, stream.Seals, withheld); err != nil {
+			return err
+		}
+	}
+	b := archive.Begin(contextWriter{ctx, w}, time.Unix(0, stream.Last.Time))
+	writeEvents(b, "", stream.Seals, withheld)
+	// An erasure is logged before it destroys, so an annex read now names every
+	// detail that was found erased.
 	annex, err := l.snapshot(chain.AnnexID(id))
 	if err == nil {
 		defer annex.Close()
@@ -110,18 +125,34 @@ func (l *Ledger) WriteBundle(ctx context.Context, w io.Writer, id record.StreamI
 	if err != nil {
 		return err
 	}
-	b := archive.NewWriter(contextWriter{ctx, w}, time.Unix(0, stream.Last.Time), view.Checkpoint)
-	writeStream(b, view, "", stream.Seals)
+	b.Bytes(archive.Checkpoint, view.Checkpoint)
+	writeSeals(b, view, "", stream.Seals)
 	if annex != nil && annex.Logged > 0 {
-		writeStream(b, view, archive.AnnexPrefix, annex.Seals)
+		writeEvents(b, archive.AnnexPrefix, annex.Seals, withheld)
+		writeSeals(b, view, archive.AnnexPrefix, annex.Seals)
 	}
 	return b.Close()
 }
 
-func writeStream(b *archive.Writer, view *hostlog.View, prefix string, seals *store.Seals) {
+func writeEvents(b *archive.Writer, prefix string, seals *store.Seals, withheld func(record.Event) bool) {
 	var last store.Seal
 	b.Bytes(prefix+archive.Charter, seals.Charter.Encode())
-	b.Member(prefix+archive.Seals, func(w io.Writer) (err error) {
+	b.Member(prefix+archive.Headers, func(w io.Writer) (err error) {
+		if last, err = seals.At(seals.Logged - 1); err != nil {
+			return err
+		}
+		return seals.CopyHeaders(w, last.At)
+	})
+	b.Member(prefix+archive.Details, func(w io.Writer) error {
+		if withheld != nil {
+			return copyDetailsWithout(w, seals, last.At, withheld)
+		}
+		return seals.CopyDetails(w, last.At)
+	})
+}
+
+func writeSeals(b *archive.Writer, view *hostlog.View, prefix string, seals *store.Seals) {
+	b.Member(prefix+archive.Seals, func(w io.Writer) error {
 		for number := range seals.Logged {
 			r, err := prove(view, seals, number)
 			if err != nil {
@@ -131,11 +162,8 @@ func writeStream(b *archive.Writer, view *hostlog.View, prefix string, seals *st
 				return err
 			}
 		}
-		last, err = seals.At(seals.Logged - 1)
-		return err
+		return nil
 	})
-	b.Member(prefix+archive.Headers, func(w io.Writer) error { return seals.CopyHeaders(w, last.At) })
-	b.Member(prefix+archive.Details, func(w io.Writer) error { return seals.CopyDetails(w, last.At) })
 }
 
 // contextWriter ends a long export when its caller has gone.

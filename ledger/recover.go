@@ -19,7 +19,7 @@ import (
 // Recover closes each session whose owner has gone. It cuts any torn tail,
 // appends a gap, calls finish (which may be nil, and must not close the stream)
 // and writes the final seal. A session that already has its final seal only
-// gets it logged.
+// gets it logged. It also finishes each erasure that is on record.
 //
 // One session's error does not stop the others, and that session is tried again
 // next time. But one that is damaged is reported once, with ErrDamaged, and
@@ -45,7 +45,7 @@ func (l *Ledger) Recover(ctx context.Context, finish func(*Stream) error) error 
 			errs = append(errs, explain(fmt.Errorf("recovering session %s: %w", id, err)))
 		}
 	}
-	return errors.Join(errs...)
+	return errors.Join(append(errs, l.recoverErasures(ctx))...)
 }
 
 func (l *Ledger) recoverSession(ctx context.Context, id record.StreamID, finish func(*Stream) error) error {

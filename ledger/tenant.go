@@ -7,7 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/glassbox/glassbox/internal/durable"
@@ -34,6 +36,39 @@ func (l *Ledger) TenantStream(tenant string) (record.StreamID, error) {
 		return id, fmt.Errorf("tenant %.64q %w", tenant, ErrNotFound)
 	}
 	return id, err
+}
+
+// Tenants returns every tenant that has a stream, in order. With an error it
+// still returns those that could be read.
+func (l *Ledger) Tenants() (names []string, _ error) {
+	files, err := l.namesIn(tenantsFolder)
+	errs := []error{err}
+	for _, file := range files {
+		id, err := readID(l.path(tenantsFolder, file))
+		var info Info
+		if err == nil {
+			info, err = l.Info(id)
+		}
+		if errs = append(errs, err); err == nil {
+			names = append(names, info.Tenant)
+		}
+	}
+	slices.Sort(names)
+	return names, errors.Join(errs...)
+}
+
+// namesIn lists a folder that need not exist, without its temporary files.
+func (l *Ledger) namesIn(folder string) (names []string, _ error) {
+	entries, err := os.ReadDir(l.path(folder))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	for _, entry := range entries {
+		if !strings.HasPrefix(entry.Name(), ".") {
+			names = append(names, entry.Name())
+		}
+	}
+	return names, err
 }
 
 // listingWindow is how many of a tenant's events one call of Sessions reads.
@@ -81,9 +116,11 @@ func (l *Ledger) Sessions(tenant string, before uint64) (listings []Listing, nex
 }
 
 // tenantFile is named by a hash, so that no name can reach another path.
-func (l *Ledger) tenantFile(tenant string) string {
+func (l *Ledger) tenantFile(tenant string) string { return l.path(tenantsFolder, hashedName(tenant)) }
+
+func hashedName(tenant string) string {
 	name := sha256.Sum256([]byte(tenant))
-	return l.path(tenantsFolder, hex.EncodeToString(name[:]))
+	return hex.EncodeToString(name[:])
 }
 
 func (l *Ledger) appendTenant(ctx context.Context, tenant string, entries []Entry) error {
@@ -137,7 +174,10 @@ func (l *Ledger) appendShared(ctx context.Context, id record.StreamID, entries [
 	}
 	defer w.Close()
 	clean, err := w.Clean()
-	if err == nil && !clean {
+	if err == nil && !clean && w.Charter.Role == wire.Annex {
+		// An erasure that was not sealed has destroyed nothing, so nothing is missing.
+		err = w.DropUnsealed()
+	} else if err == nil && !clean {
 		var gap Entry
 		if gap, err = gapEntry("A write to this stream was interrupted."); err == nil {
 			entries = append([]Entry{gap}, entries...)

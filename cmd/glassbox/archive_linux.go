@@ -42,9 +42,13 @@ func archivedEvents(cmd *cobra.Command, file, name string, showAs func(export.Ow
 	})
 }
 
-func archivedBundle(cmd *cobra.Command, file, name string, deliver bundleReceiver) error {
+func archivedBundle(cmd *cobra.Command, file, name string, withheld func(record.Event) bool, deliver bundleReceiver) error {
+	unrecorded := func(count uint64) error {
+		warn(cmd, "withholding %d details, which no ledger records with --config; to have it recorded, set GLASSBOX_URL instead", count)
+		return nil
+	}
 	return withArchivedSession(cmd, file, name, func(ctx context.Context, archive *pipeline.Archive, id record.StreamID) error {
-		return deliver(id.String(), func(w io.Writer) error { return archive.WriteBundle(ctx, w, id) })
+		return deliver(id.String(), func(w io.Writer) error { return archive.WriteBundleWithout(ctx, w, id, withheld, unrecorded) })
 	})
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/glassbox/glassbox/export"
 	"github.com/glassbox/glassbox/internal/localfiles"
 	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
 	glassbox "github.com/glassbox/glassbox/sdk/go"
@@ -15,6 +16,7 @@ import (
 
 func newBundleCommand() *cobra.Command {
 	var path, config string
+	var kinds, patterns []string
 	cmd := &cobra.Command{
 		Use:   "bundle (ID | last) -o FILE",
 		Short: "Export a session's evidence as one zip file",
@@ -23,8 +25,13 @@ of any other session. Anyone with this host's public key can check it with
 'glassbox verify' and read it with 'glassbox events'.
 
 It comes from the server if GLASSBOX_URL is set, and else from the data folder.
-The file appears whole or not at all.`,
-		Example: "  glassbox bundle last -o job.zip",
+The file appears whole or not at all.
+
+Details can be withheld. The bundle then still proves every event, and 'verify'
+counts what it lacks and exits 3. The tenant's stream records that details were
+withheld, but not the pattern.`,
+		Example: `  glassbox bundle last -o job.zip
+  glassbox bundle last -o job.zip --withhold-kind disk.content --withhold '(?i)alice'`,
 		Args:    oneArgument(sessionArgument),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if path == "" {
@@ -32,6 +39,10 @@ The file appears whole or not at all.`,
 			}
 			if path == "-" && isTerminal(cmd.OutOrStdout()) {
 				return wrongCall(cmd, errors.New("a bundle is not fit for a terminal: pipe it, or give -o a file's name"))
+			}
+			withheld, err := export.ParseWithholding(kinds, patterns)
+			if err != nil {
+				return wrongCall(cmd, err)
 			}
 			// Ctrl-C must leave time to remove the unfinished file.
 			ctx, stop := untilSignal(cmd.Context())
@@ -43,18 +54,21 @@ The file appears whole or not at all.`,
 				return saveBundle(id, path, write)
 			}
 			if config != "" {
-				return interrupted(ctx, archivedBundle(cmd, config, args[0], deliver))
+				return interrupted(ctx, archivedBundle(cmd, config, args[0], withheld, deliver))
 			}
 			if !useServer() {
-				return interrupted(ctx, localBundle(ctx, cmd, args[0], deliver))
+				return interrupted(ctx, localBundle(ctx, cmd, args[0], withheld, deliver))
 			}
 			return interrupted(ctx, orDataFolder(cmd, args[0], withRemote(cmd, args[0], func(client *glassbox.Client, id string) error {
-				return deliver(id, func(w io.Writer) error { return client.WriteBundle(ctx, id, w) })
+				request := &glassboxv1.DownloadBundleRequest{SessionId: id, WithholdKinds: kinds, WithholdPatterns: patterns}
+				return deliver(id, func(w io.Writer) error { return client.DownloadBundle(ctx, request, w) })
 			})))
 		},
 	}
 	cmd.Flags().StringVarP(&path, "output", "o", "", "write this `FILE`, or - for standard output; required")
 	cmd.Flags().StringVar(&config, "config", "", archiveHelp)
+	cmd.Flags().StringSliceVar(&kinds, "withhold-kind", nil, "leave out the details of this `KIND` of event (repeatable)")
+	cmd.Flags().StringArrayVar(&patterns, "withhold", nil, "leave out each detail with text that this `REGEX` matches (repeatable)")
 	return cmd
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/glassbox/glassbox/export"
+	"github.com/glassbox/glassbox/ledger/record"
 )
 
 // Sessions run, and their records are kept, on Linux only.
@@ -19,7 +20,11 @@ var errNoRecords = exitError{exitWrongCall, errors.New("this system keeps no rec
 
 func readSession(*cobra.Command, string, eventReader) error { return errNoRecords }
 
-func localBundle(context.Context, *cobra.Command, string, bundleReceiver) error { return errNoRecords }
+func localBundle(context.Context, *cobra.Command, string, func(record.Event) bool, bundleReceiver) error {
+	return errNoRecords
+}
+
+func withLocalPrivacy(*cobra.Command, string, privacyUser) error { return errNoRecords }
 
 func localKeys(*cobra.Command) ([]string, error) { return nil, errNoRecords }
 
@@ -29,6 +34,8 @@ func archivedEvents(*cobra.Command, string, string, func(export.Owner) eventRead
 	return errNoArchive
 }
 
-func archivedBundle(*cobra.Command, string, string, bundleReceiver) error { return errNoArchive }
+func archivedBundle(*cobra.Command, string, string, func(record.Event) bool, bundleReceiver) error {
+	return errNoArchive
+}
 
 func (*search) archived(*knownOwner, eventReader) (string, error) { return "", errNoArchive }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/glassbox/glassbox/internal/caller"
 	"github.com/glassbox/glassbox/ledger"
 	"github.com/glassbox/glassbox/ledger/record"
 )
@@ -28,9 +29,11 @@ func localKeys(cmd *cobra.Command) ([]string, error) {
 	return l.PublicKeys(), l.Close()
 }
 
-func localBundle(ctx context.Context, cmd *cobra.Command, name string, deliver bundleReceiver) error {
+func localBundle(ctx context.Context, cmd *cobra.Command, name string, withheld func(record.Event) bool, deliver bundleReceiver) error {
 	return withSession(cmd, name, func(l *ledger.Ledger, id record.StreamID) error {
-		return deliver(id.String(), func(w io.Writer) error { return l.WriteBundle(ctx, w, id) })
+		info, _ := l.Info(id) // Writing the bundle reports any failure.
+		ctx := caller.With(ctx, localCaller(info.Tenant))
+		return deliver(id.String(), func(w io.Writer) error { return l.WriteBundleWithout(ctx, w, id, withheld) })
 	})
 }
 

@@ -63,8 +63,13 @@ func (c *Client) FollowEvents(ctx context.Context, request *glassboxv1.FollowEve
 // WriteBundle writes a session's evidence, the zip file that `glassbox verify`
 // checks, to w.
 func (c *Client) WriteBundle(ctx context.Context, sessionID string, w io.Writer) error {
+	return c.DownloadBundle(ctx, &glassboxv1.DownloadBundleRequest{SessionId: sessionID}, w)
+}
+
+// DownloadBundle is WriteBundle for a request that may withhold details.
+func (c *Client) DownloadBundle(ctx context.Context, request *glassboxv1.DownloadBundleRequest, w io.Writer) error {
 	return receive(ctx, func(ctx context.Context) (*connect.ServerStreamForClient[glassboxv1.DownloadBundleResponse], error) {
-		return c.Audit.DownloadBundle(ctx, &glassboxv1.DownloadBundleRequest{SessionId: sessionID})
+		return c.Audit.DownloadBundle(ctx, request)
 	}, func(message *glassboxv1.DownloadBundleResponse) error { return write(w, message.GetData()) })
 }
 

@@ -61,6 +61,7 @@ type Client struct {
 	Files      glassboxv1connect.FileServiceClient
 	Audit      glassboxv1connect.AuditServiceClient
 	Keys       glassboxv1connect.KeyServiceClient
+	Privacy    glassboxv1connect.PrivacyServiceClient
 
 	attempts int
 	// For the routes that are not Connect's.
@@ -103,6 +104,7 @@ func New(config Config) (*Client, error) {
 		Files:      glassboxv1connect.NewFileServiceClient(web, address, options),
 		Audit:      glassboxv1connect.NewAuditServiceClient(web, address, options),
 		Keys:       glassboxv1connect.NewKeyServiceClient(web, address, options),
+		Privacy:    glassboxv1connect.NewPrivacyServiceClient(web, address, options),
 		attempts:   attempts,
 		server:     parsed,
 		key:        key,

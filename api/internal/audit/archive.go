@@ -44,11 +44,19 @@ func (s *Service) events(ctx context.Context, of session, from uint64) iter.Seq2
 	}
 }
 
-func (s *Service) writeBundle(ctx context.Context, to io.Writer, of session) error {
+func (s *Service) writeBundle(ctx context.Context, to io.Writer, of session, withheld func(record.Event) bool) error {
 	if of.elsewhere == "" {
-		return s.records.WriteBundle(ctx, to, of.id)
+		return s.records.WriteBundleWithout(ctx, to, of.id, withheld)
 	}
-	return s.unreachable(ctx, s.archive.WriteBundle(ctx, to, of.id))
+	var unrecorded error
+	err := s.archive.WriteBundleWithout(ctx, to, of.id, withheld, func(count uint64) error {
+		unrecorded = s.records.RecordWithholding(ctx, tenant(ctx), of.id, count)
+		return unrecorded
+	})
+	if unrecorded != nil {
+		return unrecorded
+	}
+	return s.unreachable(ctx, err)
 }
 
 // searchArchive uses a cursor's before for when its session opened.

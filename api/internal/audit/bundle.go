@@ -4,10 +4,13 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"net/url"
 	"slices"
 
 	"connectrpc.com/connect"
 
+	"github.com/glassbox/glassbox/api/internal/problem"
+	"github.com/glassbox/glassbox/export"
 	"github.com/glassbox/glassbox/ledger/record"
 	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
 	"github.com/glassbox/glassbox/proto/glassbox/v1/glassboxv1connect"
@@ -22,11 +25,35 @@ const (
 func (s *Service) DownloadBundle(
 	ctx context.Context, request *glassboxv1.DownloadBundleRequest, stream *connect.ServerStream[glassboxv1.DownloadBundleResponse],
 ) error {
-	of, err := s.admit(ctx, bundleProcedure, request.GetSessionId(), nil)
+	withheld, invalid := parseWithholding(request.GetWithholdKinds(), request.GetWithholdPatterns())
+	of, err := s.admit(ctx, bundleProcedure, request.GetSessionId(), invalid)
 	if err != nil {
 		return err
 	}
-	return explain(s.writeBundle(ctx, chunkWriter{stream}, of), of.id)
+	return explain(s.writeBundle(ctx, chunkWriter{stream}, of, withheld), of.id)
+}
+
+func parseWithholding(kinds, patterns []string) (func(record.Event) bool, error) {
+	withheld, err := export.ParseWithholding(kinds, patterns)
+	if err != nil {
+		return nil, problem.Invalid.Errorf("%.2000s", err.Error())
+	}
+	return withheld, nil
+}
+
+// withholdingOf refuses a query that it does not wholly understand, since a
+// misspelt one would hand out what was to be withheld.
+func withholdingOf(r *http.Request) (func(record.Event) bool, error) {
+	query, err := url.ParseQuery(r.URL.RawQuery)
+	if err != nil {
+		return nil, problem.Invalid.Errorf("the query cannot be read: %v", err)
+	}
+	for name := range query {
+		if name != "withhold_kind" && name != "withhold" {
+			return nil, problem.Invalid.Errorf("no parameter %.64q; there are withhold_kind and withhold", name)
+		}
+	}
+	return parseWithholding(query["withhold_kind"], query["withhold"])
 }
 
 type chunkWriter struct {
@@ -47,12 +74,13 @@ func (c chunkWriter) Write(p []byte) (written int, err error) {
 // it has written nothing. After that it panics with http.ErrAbortHandler, which
 // is how net/http is told not to pass a part off as the whole.
 func (s *Service) ServeBundle(w http.ResponseWriter, r *http.Request) error {
-	of, err := s.admit(r.Context(), bundleProcedure, r.PathValue("id"), nil)
+	withheld, invalid := withholdingOf(r)
+	of, err := s.admit(r.Context(), bundleProcedure, r.PathValue("id"), invalid)
 	if err != nil {
 		return err
 	}
 	body := &attachment{w: w, id: of.id}
-	if err = s.writeBundle(r.Context(), body, of); err != nil && body.begun {
+	if err = s.writeBundle(r.Context(), body, of, withheld); err != nil && body.begun {
 		panic(http.ErrAbortHandler)
 	}
 	return explain(err, of.id)

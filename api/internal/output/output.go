@@ -12,9 +12,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 
+	"github.com/glassbox/glassbox/internal/durable"
 	"github.com/glassbox/glassbox/internal/freespace"
 )
 
@@ -43,6 +46,26 @@ func Open(dataDir, session string, room uint64) *Folder {
 
 // Remove deletes all of the session's output.
 func (f *Folder) Remove() error { return os.RemoveAll(f.dir) }
+
+// Erase durably deletes the output of every command but those to keep.
+func (f *Folder) Erase(keep map[uint32]bool) error {
+	files, err := os.ReadDir(f.dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	for _, file := range files {
+		digits, _, _ := strings.Cut(file.Name(), ".")
+		if command, _ := strconv.ParseUint(digits, 10, 32); !keep[uint32(command)] {
+			err = errors.Join(err, os.RemoveAll(filepath.Join(f.dir, file.Name())))
+		}
+	}
+	if unsynced := (durable.Disk{}).SyncPath(f.dir); !errors.Is(unsynced, fs.ErrNotExist) {
+		err = errors.Join(err, unsynced)
+	}
+	return err
+}
 
 func (f *Folder) path(command uint32, stream Stream) string {
 	return filepath.Join(f.dir, fmt.Sprintf("%d.%s", command, [...]string{"stdout", "stderr"}[stream]))

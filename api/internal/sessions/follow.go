@@ -9,6 +9,7 @@ import (
 
 	"github.com/glassbox/glassbox/api/internal/output"
 	"github.com/glassbox/glassbox/api/internal/problem"
+	"github.com/glassbox/glassbox/ledger/record"
 	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
 )
 
@@ -20,11 +21,27 @@ func (s *Service) findOutput(ctx context.Context, id string) (*execution, error)
 	}
 	sessionID, _, _ := strings.Cut(id, "-")
 	row, err := s.findStored(ctx, sessionID)
-	retention := s.parts.Config.GetOutput().GetRetention().AsDuration()
-	if closed := row.GetCloseTime(); row.OutputExpired || closed != nil && time.Since(closed.AsTime()) > retention {
+	if err != nil {
+		return nil, err
+	}
+	if erased, err := s.parts.Store.Erased(ctx, id); err != nil {
+		return nil, err
+	} else if erased {
+		return nil, problem.OutputExpired.Errorf("this output was erased")
+	}
+	retention, expired := s.parts.Config.GetOutput().GetRetention().AsDuration(), row.OutputExpired
+	if closed := row.GetCloseTime(); !expired && closed != nil && time.Since(closed.AsTime()) > retention {
+		holds, err := s.parts.Records.Holds(row.GetTenant())
+		if err != nil {
+			return nil, err
+		}
+		stream, _ := record.ParseStreamID(sessionID) // it is a stored session's
+		expired = !holds.Cover(stream)
+	}
+	if expired {
 		return nil, problem.OutputExpired.Errorf("output is kept for %v after its session's end; the result has its digest", retention)
 	}
-	return e, err
+	return e, nil
 }
 
 // follow sends output from the offsets on, and then the result.

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/glassbox/glassbox/hostagent"
+	"github.com/glassbox/glassbox/ledger"
 	"github.com/glassbox/glassbox/ledger/record"
 	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
 )
@@ -76,7 +77,7 @@ func (s *Service) readEnds(ctx context.Context, id string, withCommands bool) (*
 	return summary, ends
 }
 
-// Upkeep deletes output that is past its retention, and seals records that a
+// Upkeep deletes output that is past its retention and not held, and seals records that a
 // full disk or a killed `run` left open, until ctx ends.
 func (s *Service) Upkeep(ctx context.Context) {
 	retention := s.parts.Config.GetOutput().GetRetention().AsDuration()
@@ -94,8 +95,24 @@ func (s *Service) Upkeep(ctx context.Context) {
 }
 
 func (s *Service) expireOutput(ctx context.Context, closedBefore time.Time) error {
-	due, err := s.parts.Store.OutputDue(ctx, closedBefore)
+	tenants, err := s.parts.Store.TenantsWithOutputDue(ctx, closedBefore)
+	for _, tenant := range tenants {
+		err = errors.Join(err, s.parts.Records.WithHolds(ctx, tenant, func(holds ledger.Holds) error {
+			return s.expireUnheld(ctx, tenant, holds, closedBefore)
+		}))
+	}
+	return err
+}
+
+func (s *Service) expireUnheld(ctx context.Context, tenant string, holds ledger.Holds, closedBefore time.Time) error {
+	if holds.Cover(record.StreamID{}) {
+		return nil
+	}
+	due, err := s.parts.Store.OutputDue(ctx, tenant, closedBefore)
 	for _, row := range due {
+		if id, _ := record.ParseStreamID(row.GetId()); holds.Cover(id) {
+			continue
+		}
 		if err := s.outputOf(row.GetId()).Remove(); err != nil {
 			return err
 		}

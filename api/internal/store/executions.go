@@ -12,10 +12,10 @@ func scanExecution(rows *sql.Rows) (*glassboxv1.Execution, error) {
 	return execution, rows.Scan(body{execution})
 }
 
-// PutExecution adds an execution, or gives it its result.
+// PutExecution adds an execution, or gives it its result, but brings back nothing that was erased.
 func (s *Store) PutExecution(ctx context.Context, execution *glassboxv1.Execution) error {
-	_, err := s.quick.ExecContext(ctx, `INSERT OR REPLACE INTO executions VALUES (?, ?, ?, ?)`,
-		execution.GetSessionId(), execution.GetId(), execution.GetResult() != nil, body{execution})
+	_, err := s.quick.ExecContext(ctx, `INSERT OR REPLACE INTO executions VALUES (?1, ?2, ?3, iif(?2 IN (SELECT id FROM erased), ?4, ?5))`,
+		execution.GetSessionId(), execution.GetId(), execution.GetResult() != nil, body{bareExecution(execution)}, body{execution})
 	return err
 }
 

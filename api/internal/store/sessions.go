@@ -53,10 +53,11 @@ func (s *Store) AddSession(ctx context.Context, row Session, idempotencyKey stri
 	return err
 }
 
-// UpdateSession stores a session's new state.
+// UpdateSession stores a session's new state, but brings back nothing that was erased.
 func (s *Store) UpdateSession(ctx context.Context, session *glassboxv1.Session) error {
-	_, err := s.durable.ExecContext(ctx, `UPDATE sessions SET state = ?, closed = ?, body = ? WHERE id = ?`,
-		int32(session.GetState()), nanos(session.GetCloseTime()), body{session}, session.GetId())
+	_, err := s.durable.ExecContext(ctx, `
+		UPDATE sessions SET state = ?2, closed = ?3, body = iif(?1 IN (SELECT id FROM erased), ?4, ?5) WHERE id = ?1`,
+		session.GetId(), int32(session.GetState()), nanos(session.GetCloseTime()), body{bareSession(session)}, body{session})
 	return err
 }
 
@@ -86,9 +87,14 @@ func (s *Store) UnclosedSessions(ctx context.Context) ([]Session, error) {
 	return s.sessions(ctx, `NOT output_expired AND closed IS NULL`)
 }
 
-// OutputDue returns sessions that closed before a time and still have output.
-func (s *Store) OutputDue(ctx context.Context, closedBefore time.Time) ([]Session, error) {
-	return s.sessions(ctx, `NOT output_expired AND closed < ? LIMIT 10000`, closedBefore.UnixNano())
+// TenantsWithOutputDue returns the tenants for which OutputDue has sessions.
+func (s *Store) TenantsWithOutputDue(ctx context.Context, closedBefore time.Time) ([]string, error) {
+	return collect(ctx, s.quick, scanOne[string], `SELECT DISTINCT tenant FROM sessions WHERE NOT output_expired AND closed < ?`, closedBefore.UnixNano())
+}
+
+// OutputDue returns a tenant's sessions that closed before a time and still have output.
+func (s *Store) OutputDue(ctx context.Context, tenant string, closedBefore time.Time) ([]Session, error) {
+	return s.sessions(ctx, `NOT output_expired AND tenant = ? AND closed < ? LIMIT 10000`, tenant, closedBefore.UnixNano())
 }
 
 // ExpireOutput notes that a session's output is gone.

@@ -52,6 +52,13 @@ var migrations = []string{`
 		body    BLOB NOT NULL, -- glassbox.v1.Execution
 		PRIMARY KEY (session, id)
 	) STRICT, WITHOUT ROWID;
+`, `
+	CREATE TABLE erased (
+		id        TEXT PRIMARY KEY, -- of a session or an execution
+		compacted INTEGER NOT NULL DEFAULT 0
+	) STRICT, WITHOUT ROWID;
+	CREATE INDEX erased_lately ON erased (id) WHERE NOT compacted;
+	CREATE INDEX output_by_tenant ON sessions (tenant, closed) WHERE NOT output_expired;
 `}
 
 // Store is safe for concurrent use, also by several processes.
@@ -70,7 +77,8 @@ func Open(ctx context.Context, dataDir string) (*Store, error) {
 	path := filepath.Join(dataDir, "control.db")
 	open := func(synchronous string, connections int) (*sql.DB, error) {
 		db, err := sql.Open("sqlite", (&url.URL{Scheme: "file", Path: path, RawQuery: url.Values{
-			"_pragma": {"busy_timeout(30000)", "journal_mode(WAL)", "synchronous(" + synchronous + ")"}, "_txlock": {"immediate"},
+			"_pragma": {"busy_timeout(30000)", "journal_mode(WAL)", "synchronous(" + synchronous + ")", "secure_delete(ON)"},
+			"_txlock": {"immediate"},
 		}.Encode()}).String())
 		if err == nil {
 			db.SetMaxOpenConns(connections)
@@ -127,8 +135,13 @@ func (b body) Scan(value any) error {
 	return proto.Unmarshal(encoded, b.Message)
 }
 
+// queryer is a database or a transaction.
+type queryer interface {
+	QueryContext(ctx context.Context, query string, arguments ...any) (*sql.Rows, error)
+}
+
 // collect runs a query and scans each row with scan.
-func collect[T any](ctx context.Context, db *sql.DB, scan func(*sql.Rows) (T, error), query string, arguments ...any) ([]T, error) {
+func collect[T any](ctx context.Context, db queryer, scan func(*sql.Rows) (T, error), query string, arguments ...any) ([]T, error) {
 	rows, err := db.QueryContext(ctx, query, arguments...)
 	if err != nil {
 		return nil, err
@@ -143,6 +156,11 @@ func collect[T any](ctx context.Context, db *sql.DB, scan func(*sql.Rows) (T, er
 		all = append(all, item)
 	}
 	return all, rows.Err()
+}
+
+func scanOne[T any](rows *sql.Rows) (value T, _ error) {
+	err := rows.Scan(&value)
+	return value, err
 }
 
 func first[T any](all []T, err error) (one T, _ error) {

@@ -2,12 +2,11 @@ package store
 
 import (
 	"errors"
-	"fmt"
 	"io"
+	"math"
 	"os"
 
 	"github.com/glassbox/glassbox/ledger/internal/chain"
-	"github.com/glassbox/glassbox/ledger/internal/wire"
 	"github.com/glassbox/glassbox/ledger/record"
 )
 
@@ -46,22 +45,34 @@ func (s *Seals) Events(from uint64, end chain.Position, yield func(record.Event)
 	if from >= end.Count {
 		return nil
 	}
-	start, err := s.before(from)
-	if err != nil {
-		return err
-	}
 	headers, details, err := openEvents(s.dir, os.O_RDONLY, end)
 	if err != nil {
 		return err
 	}
 	defer headers.close()
 	defer details.close()
-	r := chain.NewReader(s.Charter.Stream, start, headers.from(start.Headers), details.from(start.Details))
-	err = r.Until(end.Count, end.Head, func(e record.Event) bool { return e.Seq < from || yield(e) })
-	if err != nil && !isIOError(err) {
-		return damaged(s.dir, err)
+	// A detail that is erased while it is being read looks damaged, but only once.
+	for failedAt := uint64(math.MaxUint64); ; {
+		start, err := s.before(from)
+		if err != nil {
+			return err
+		}
+		r := chain.NewReader(s.Charter.Stream, start, headers.from(start.Headers), details.from(start.Details))
+		err = r.Until(end.Count, end.Head, func(e record.Event) bool {
+			if e.Seq < from {
+				return true
+			}
+			from++
+			return yield(e)
+		})
+		if err == nil || isIOError(err) {
+			return err
+		}
+		if r.At.Count == failedAt {
+			return damaged(s.dir, err)
+		}
+		failedAt = r.At.Count
 	}
-	return err
 }
 
 // CopyHeaders writes the framed headers before end as they are stored. If they
@@ -78,36 +89,4 @@ func (s *Seals) CopyHeaders(w io.Writer, end chain.Position) error {
 	}
 	_, err = io.Copy(w, headers.between(0, end.Headers))
 	return err
-}
-
-// CopyDetails writes the framed details before end, without the space that
-// erased ones still take up.
-func (s *Seals) CopyDetails(w io.Writer, end chain.Position) error {
-	details, err := openFile(s.dir, detailsFile, os.O_RDONLY)
-	if err != nil {
-		return err
-	}
-	defer details.close()
-	frames := wire.NewFrames(details.between(0, end.Details))
-	var prefix []byte
-	for seq := range end.Count {
-		state, body, err := frames.Detail()
-		if isIOError(err) {
-			return err
-		}
-		if err != nil {
-			return damaged(s.dir, fmt.Errorf("the detail of event %d: %w", seq, err))
-		}
-		if state != record.Present {
-			body = nil
-		}
-		prefix = wire.AppendDetailPrefix(prefix[:0], state, len(body))
-		if _, err := w.Write(prefix); err != nil {
-			return err
-		}
-		if _, err := w.Write(body); err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -149,6 +149,21 @@ func (w *Writer) Repair(acknowledged uint64) error {
 	return w.SettleSeal()
 }
 
+// DropUnsealed cuts all that follows the last seal.
+func (w *Writer) DropUnsealed() error {
+	sealed := w.Last.At
+	if err := checkLength(w.dir, w.headers, w.details, sealed); err != nil {
+		return err
+	}
+	if err := w.details.settle(w.disk, sealed.Details, sealed.Details); err != nil {
+		return err
+	}
+	if err := w.headers.settle(w.disk, sealed.Headers, sealed.Headers); err != nil {
+		return err
+	}
+	return w.SettleSeal()
+}
+
 // SettleSeal makes sure that the last seal is on disk, though the process that
 // wrote it may have died before its fsync, or seen that fail.
 func (w *Writer) SettleSeal() error {

@@ -746,10 +746,14 @@ func (x *ExportEventsResponse) GetCursor() string {
 }
 
 type DownloadBundleRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	SessionId     string                 `protobuf:"bytes,1,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	SessionId string                 `protobuf:"bytes,1,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	// Leaves out the details of these kinds, named as in an EventFilter.
+	WithholdKinds []string `protobuf:"bytes,2,rep,name=withhold_kinds,json=withholdKinds,proto3" json:"withhold_kinds,omitempty"`
+	// Leaves out each detail with text that one of these RE2 expressions matches.
+	WithholdPatterns []string `protobuf:"bytes,3,rep,name=withhold_patterns,json=withholdPatterns,proto3" json:"withhold_patterns,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *DownloadBundleRequest) Reset() {
@@ -787,6 +791,20 @@ func (x *DownloadBundleRequest) GetSessionId() string {
 		return x.SessionId
 	}
 	return ""
+}
+
+func (x *DownloadBundleRequest) GetWithholdKinds() []string {
+	if x != nil {
+		return x.WithholdKinds
+	}
+	return nil
+}
+
+func (x *DownloadBundleRequest) GetWithholdPatterns() []string {
+	if x != nil {
+		return x.WithholdPatterns
+	}
+	return nil
 }
 
 type DownloadBundleResponse struct {
@@ -985,10 +1003,12 @@ const file_glassbox_v1_audit_proto_rawDesc = "" +
 	"\x06follow\x18\x04 \x01(\bR\x06follow\"B\n" +
 	"\x14ExportEventsResponse\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\x12\x16\n" +
-	"\x06cursor\x18\x02 \x01(\tR\x06cursor\"M\n" +
+	"\x06cursor\x18\x02 \x01(\tR\x06cursor\"\xa1\x01\n" +
 	"\x15DownloadBundleRequest\x124\n" +
 	"\n" +
-	"session_id\x18\x01 \x01(\tB\x15\xbaH\x12r\x102\x0e^[0-9a-f]{32}$R\tsessionId\",\n" +
+	"session_id\x18\x01 \x01(\tB\x15\xbaH\x12r\x102\x0e^[0-9a-f]{32}$R\tsessionId\x12%\n" +
+	"\x0ewithhold_kinds\x18\x02 \x03(\tR\rwithholdKinds\x12+\n" +
+	"\x11withhold_patterns\x18\x03 \x03(\tR\x10withholdPatterns\",\n" +
 	"\x16DownloadBundleResponse\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\"\x16\n" +
 	"\x14GetCheckpointRequest\"X\n" +

@@ -350,7 +350,9 @@ type Tenant struct {
 	// 1000 by default, with bursts of twice that.
 	RequestsPerSecond *uint32 `protobuf:"varint,5,opt,name=requests_per_second,json=requestsPerSecond,proto3,oneof" json:"requests_per_second,omitempty"`
 	// Calls and streams open at once; 1024 by default.
-	MaxOpenCalls  *uint32 `protobuf:"varint,6,opt,name=max_open_calls,json=maxOpenCalls,proto3,oneof" json:"max_open_calls,omitempty"`
+	MaxOpenCalls *uint32 `protobuf:"varint,6,opt,name=max_open_calls,json=maxOpenCalls,proto3,oneof" json:"max_open_calls,omitempty"`
+	// A session's details are erased this long after its end. Unset or 0s keeps them.
+	Retention     *durationpb.Duration `protobuf:"bytes,7,opt,name=retention,proto3" json:"retention,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -427,6 +429,13 @@ func (x *Tenant) GetMaxOpenCalls() uint32 {
 	return 0
 }
 
+func (x *Tenant) GetRetention() *durationpb.Duration {
+	if x != nil {
+		return x.Retention
+	}
+	return nil
+}
+
 var File_glassbox_v1_config_proto protoreflect.FileDescriptor
 
 const file_glassbox_v1_config_proto_rawDesc = "" +
@@ -462,7 +471,7 @@ const file_glassbox_v1_config_proto_rawDesc = "" +
 	"\x06Output\x12(\n" +
 	"\rsession_bytes\x18\x01 \x01(\x04H\x00R\fsessionBytes\x88\x01\x01\x12A\n" +
 	"\tretention\x18\x02 \x01(\v2\x19.google.protobuf.DurationB\b\xbaH\x05\xaa\x01\x022\x00R\tretentionB\x10\n" +
-	"\x0e_session_bytes\"\x84\x03\n" +
+	"\x0e_session_bytes\"\xc7\x03\n" +
 	"\x06Tenant\x12/\n" +
 	"\fmax_sessions\x18\x01 \x01(\rB\a\xbaH\x04*\x02(\x01H\x00R\vmaxSessions\x88\x01\x01\x12:\n" +
 	"\x0edefault_limits\x18\x02 \x01(\v2\x13.glassbox.v1.LimitsR\rdefaultLimits\x122\n" +
@@ -470,7 +479,8 @@ const file_glassbox_v1_config_proto_rawDesc = "" +
 	"max_limits\x18\x03 \x01(\v2\x13.glassbox.v1.LimitsR\tmaxLimits\x12+\n" +
 	"\x06policy\x18\x04 \x01(\v2\x13.glassbox.v1.PolicyR\x06policy\x12<\n" +
 	"\x13requests_per_second\x18\x05 \x01(\rB\a\xbaH\x04*\x02(\x01H\x01R\x11requestsPerSecond\x88\x01\x01\x122\n" +
-	"\x0emax_open_calls\x18\x06 \x01(\rB\a\xbaH\x04*\x02(\x01H\x02R\fmaxOpenCalls\x88\x01\x01B\x0f\n" +
+	"\x0emax_open_calls\x18\x06 \x01(\rB\a\xbaH\x04*\x02(\x01H\x02R\fmaxOpenCalls\x88\x01\x01\x12A\n" +
+	"\tretention\x18\a \x01(\v2\x19.google.protobuf.DurationB\b\xbaH\x05\xaa\x01\x022\x00R\tretentionB\x0f\n" +
 	"\r_max_sessionsB\x16\n" +
 	"\x14_requests_per_secondB\x11\n" +
 	"\x0f_max_open_callsB@Z>github.com/glassbox/glassbox/proto/glassbox/v1;glassboxv1b\x06proto3"
@@ -514,12 +524,13 @@ var file_glassbox_v1_config_proto_depIdxs = []int32{
 	9,  // 10: glassbox.v1.Tenant.default_limits:type_name -> glassbox.v1.Limits
 	9,  // 11: glassbox.v1.Tenant.max_limits:type_name -> glassbox.v1.Limits
 	7,  // 12: glassbox.v1.Tenant.policy:type_name -> glassbox.v1.Policy
-	4,  // 13: glassbox.v1.Config.TenantsEntry.value:type_name -> glassbox.v1.Tenant
-	14, // [14:14] is the sub-list for method output_type
-	14, // [14:14] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	6,  // 13: glassbox.v1.Tenant.retention:type_name -> google.protobuf.Duration
+	4,  // 14: glassbox.v1.Config.TenantsEntry.value:type_name -> glassbox.v1.Tenant
+	15, // [15:15] is the sub-list for method output_type
+	15, // [15:15] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_glassbox_v1_config_proto_init() }
