@@ -16,7 +16,6 @@ import (
 	"github.com/glassbox/glassbox/internal/durable"
 	"github.com/glassbox/glassbox/internal/event"
 	"github.com/glassbox/glassbox/ledger/internal/chain"
-	"github.com/glassbox/glassbox/ledger/internal/store"
 	"github.com/glassbox/glassbox/ledger/internal/wire"
 	"github.com/glassbox/glassbox/ledger/record"
 	"github.com/glassbox/glassbox/ledger/verify"
@@ -177,35 +176,17 @@ func (m members) blank(member string, seq int, state record.DetailState) members
 	}, member)
 }
 
-// erase follows docs/ledger-format.md to erase events first to last of target,
-// which is the session id or its annex.
+// erase erases events first to last of target, which is the stream id or its annex.
 func erase(t testing.TB, l *Ledger, id, target record.StreamID, first, last uint64) {
 	t.Helper()
-	annex := chain.AnnexID(id)
-	if !must(store.Exists(l.streamDir(annex))) {
-		seals := must(store.OpenSeals(l.streamDir(id)))
-		defer seals.Close()
-		check(t, store.Create(l.disk, l.streamDir(annex), wire.Charter{
-			Role: wire.Annex, Stream: annex, Origin: l.origin, Tenant: seals.Charter.Tenant,
-			Parent: record.Anchor{Stream: id, Hash: chain.Start(seals.Charter).Head},
-		}))
+	s := must(l.snapshot(id))
+	defer s.Close()
+	if target == id {
+		must(l.Erase(t.Context(), Erasure{Tenant: s.Charter.Tenant, Reason: "on request"}, id, Span{first, last}))
+		return
 	}
-	ref := binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(target[:], first), last)
-	check(t, l.appendShared(t.Context(), annex, []Entry{{
-		Kind: event.Erasure, Source: event.SourceAPI, Outcome: event.Success, Detail: []byte("on request"), ref: string(ref),
-	}}))
-	check(t, l.logger.flush(t.Context()))
-
-	path := filepath.Join(l.streamDir(target), "details")
-	magic, frames, _ := bytes.Cut(must(os.ReadFile(path)), []byte("\n"))
-	erased := members{"details": frames}.edit(func(f [][]byte) [][]byte {
-		for _, frame := range f[first : last+1] {
-			frame[0] = byte(record.Erased)
-			clear(frame[wire.DetailPrefix:])
-		}
-		return f
-	}, "details")
-	check(t, os.WriteFile(path, slices.Concat(magic, []byte("\n"), erased["details"]), 0o600))
+	// The format allows this, though no call asks for it.
+	check(t, l.carryOut(t.Context(), []plan{{s.Charter, target, spans{{first, last}}}}, "on request"))
 }
 
 // clone records a session that descends from the seal of a receipt.
