@@ -34,7 +34,7 @@ func everyMethod() (methods []protoreflect.MethodDescriptor) {
 }
 
 // targets are the things that a request can name.
-type targets struct{ session, key string }
+type targets struct{ session, key, hold string }
 
 // requestFor returns a valid request, and whether it names one of the targets.
 func requestFor(t *testing.T, method protoreflect.MethodDescriptor, of targets) (_ proto.Message, names bool) {
@@ -54,6 +54,10 @@ func requestFor(t *testing.T, method protoreflect.MethodDescriptor, of targets) 
 		values["filter"] = `{"kinds": ["session", "command", "process", "file"]}`
 	case "DeleteSecret":
 		values["name"] = `"TOKEN"`
+	case "Erase":
+		values["reason"] = `"asked"`
+	case "SetHold", "EndHold":
+		values["name"], values["reason"], names = `"`+of.hold+`"`, `"asked"`, true
 	}
 	var fields []string
 	for i := range method.Input().Fields().Len() {
@@ -120,9 +124,10 @@ func TestAPIHidesOneTenantFromAnother(t *testing.T) {
 	stranger := s.clientOver(&http.Transport{}, s.key("stranger", "--role", "admin"))
 	b := owner.sandbox(t, nil)
 	execution := b.start(t, "echo private | tee /private; stty -echo; read line; echo $line $(stty size)", &glassboxv1.StartExecutionRequest{Terminal: &glassboxv1.TerminalSize{Rows: 24, Columns: 80}})
-	owned := targets{b.id, succeeds(owner.ListKeys(t.Context(), &glassboxv1.ListKeysRequest{}))(t).Keys[0].Id}
-	unknown := targets{unknownSession, "fedcba9876543210"}
-	asUnknown := strings.NewReplacer(owned.session, unknown.session, owned.key, unknown.key)
+	owned := targets{b.id, succeeds(owner.ListKeys(t.Context(), &glassboxv1.ListKeysRequest{}))(t).Keys[0].Id, "case-1"}
+	unknown := targets{unknownSession, "fedcba9876543210", "case-2"}
+	asUnknown := strings.NewReplacer(owned.session, unknown.session, owned.key, unknown.key, owned.hold, unknown.hold)
+	s.must("hold", "set", owned.hold, b.id, "--reason", "asked")
 
 	probe := func(t *testing.T) {
 		for _, method := range everyMethod() {
@@ -165,6 +170,11 @@ func TestAPIHidesOneTenantFromAnother(t *testing.T) {
 	} else {
 		t.Errorf("the owner got %v", got)
 	}
+	byName := &glassboxv1.EraseRequest{Scope: &glassboxv1.EraseRequest_Tenant{Tenant: "owner"}, Reason: "asked"}
+	fails(stranger.privacy().Erase(t.Context(), byName))(t, "not_found")
+	if holds := s.must("hold", "list", "--tenant", "owner"); strings.Count(holds, b.id) != 1 {
+		t.Errorf("the owner's holds are now\n%s", holds)
+	}
 	// A tenant's own stream has an id of the same form as a session's.
 	stream := owner.list(t, "")[0].StreamId
 	fails(stranger.ListEvents(t.Context(), &glassboxv1.ListEventsRequest{SessionId: stream}))(t, "not_found")
@@ -178,7 +188,7 @@ func rolesFor(method protoreflect.MethodDescriptor) []string {
 		return []string{"run", "audit"}
 	case method.Parent().Name() == "AuditService":
 		return []string{"audit"}
-	case method.Parent().Name() == "KeyService":
+	case method.Parent().Name() == "KeyService", method.Parent().Name() == "PrivacyService":
 		return nil
 	}
 	return []string{"run"}
@@ -193,7 +203,7 @@ func TestAPIChecksKeyAndRoleOnEveryMethod(t *testing.T) {
 			c, refusal, status = s.clientOver(&http.Transport{}, s.key("acme", "--role", role)), "role_required", http.StatusForbidden
 		}
 		for _, method := range everyMethod() {
-			request, _ := requestFor(t, method, targets{unknownSession, "fedcba9876543210"})
+			request, _ := requestFor(t, method, targets{unknownSession, "fedcba9876543210", "case-2"})
 			got := c.callOverGRPCWeb(t, method, request)
 			if allowed := slices.Contains(rolesFor(method), role); allowed && got.status != "0" && got.reason != "not_found" || !allowed && got.reason != refusal {
 				t.Errorf("%s with the role %q gave %.100q", method.Name(), role, got)

@@ -39,7 +39,9 @@ func (s *Service) Erase(ctx context.Context, request *glassboxv1.EraseRequest) (
 	done, err := s.erase(ctx, request)
 	if !request.GetDryRun() {
 		// One that failed, or whose caller left, may still have erased some.
-		if unswept := s.sweep(context.WithoutCancel(ctx), true); unswept != nil {
+		// Retention's sweep, which is less thorough, may have come first.
+		ctx := context.WithoutCancel(ctx)
+		if unswept := errors.Join(s.sweep(ctx, true), s.Store.Purge(ctx, true)); unswept != nil {
 			err = errors.Join(err, unswept)
 		}
 	}
