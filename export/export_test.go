@@ -103,13 +103,15 @@ func TestJSONDropsNothingThatItDoesNotUnderstand(t *testing.T) {
 }
 
 func TestKindsMatchWholeOrByPart(t *testing.T) {
-	all := []string{"file.read", "file.write", "file.later", "process.exec", "process.exit", "vm.exit", "gap"}
+	all := []string{"file.read", "file.write", "file.later", "process.exec", "process.exit", "vm.exit", "gap", "vmm.exec", "disk.change", "erasure"}
 	for names, want := range map[string]string{
 		"file":          "file.read file.write file.later",
 		"file.*":        "file.read file.write file.later",
 		"exec, GAP":     "process.exec gap",
 		"exit":          "process.exit vm.exit",
 		"process.exit":  "process.exit",
+		"vmm,erasure":   "vmm.exec erasure",
+		"vmm.exec,disk": "vmm.exec disk.change",
 		"fil":           "refused",
 		"file.exec,gap": "refused",
 		"":              "refused",

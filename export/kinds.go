@@ -14,8 +14,9 @@ type Kinds struct {
 }
 
 // ParseKinds takes whole kinds ("file.read") and their first or last parts
-// ("file", "exec"). It refuses a name that fits no kind, since a misspelt
-// filter must not look like a record in which nothing happened.
+// ("file", "exec"), but not the last part of the VMM's. It refuses a name that
+// fits no kind, since a misspelt filter must not look like a record in which
+// nothing happened.
 func ParseKinds(names []string) (Kinds, error) {
 	var kinds Kinds
 	known := timeline.Kinds()
@@ -35,6 +36,10 @@ func (k Kinds) Names() []string { return slices.Clone(k.names) }
 // Match says whether events of this kind are picked.
 func (k Kinds) Match(kind string) bool {
 	group, action, dotted := strings.Cut(kind, ".")
+	// Whoever asks for "exec" or "signal" means the workload's, not the VMM's.
+	if group == "vmm" {
+		action = kind
+	}
 	return len(k.names) == 0 || slices.ContainsFunc(k.names, func(name string) bool {
 		return name == kind || dotted && (name == group || name == action)
 	})

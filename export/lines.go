@@ -36,7 +36,7 @@ func (l *lines) add(e record.Event) error {
 		l.last.Host, l.last.Tenant = l.options.Owner.Of(e.Stream)
 	}
 	l.last.Event, l.begun = e, true
-	l.line = append(l.format.Append(l.line[:0], l.last, 0), '\n')
+	l.line = append(l.format.AppendWhole(l.line[:0], l.last), '\n')
 	_, err := l.out.Write(l.line)
 	return err
 }

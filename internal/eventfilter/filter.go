@@ -41,7 +41,8 @@ type Filter struct {
 // reads. An error starts with the name of the field at fault.
 func Parse(given *glassboxv1.EventFilter, kinds func(kind string) bool) (f Filter, err error) {
 	f = Filter{kinds: kinds, since: given.GetSince(), until: given.GetUntil(), program: given.GetProgram()}
-	if f.source, err = oneOf("source", given.GetSource(), event.SourceAPI, event.SourceGateway, event.SourceHypervisor, event.SourceGuestKernel); err != nil {
+	if f.source, err = oneOf("source", given.GetSource(),
+		event.SourceAPI, event.SourceGateway, event.SourceHypervisor, event.SourceHostKernel, event.SourceDisk, event.SourceGuestKernel); err != nil {
 		return f, err
 	}
 	if f.outcome, err = oneOf("outcome", given.GetOutcome(), event.Attempt, event.Success, event.Failure, event.Denied); err != nil {

@@ -98,6 +98,24 @@ func TestADomainCoversTheNamesBelowItAndNoLookalike(t *testing.T) {
 	}
 }
 
+func TestEvidenceFromOutsideIsFoundByPathDigestAddressAndSource(t *testing.T) {
+	details := []string{
+		0: `disk_change {path: "/job/a" sha256: "` + strings.Repeat("A", 32) + `"}`,
+		1: `disk_content {path: "/job/a"}`,
+		2: `finding {reason: "unreported_file" subject: "/job/b"}`,
+		3: `finding {reason: "unreported_connection" subject: "[2001:db8::1]:443"}`,
+		4: `finding {reason: "escape" subject: "/job/on-the-host"}`,
+		5: `vmm {path: "/job/on-the-host"}`,
+	}
+	for want, given := range map[string]*glassboxv1.EventFilter{
+		"0 1 2": {Path: "/job"}, "0": {Sha256: strings.Repeat("41", 32), Source: "disk"}, "3": {Domain: "2001:db8::1", Source: "Host-Kernel"},
+	} {
+		if got := picks(t, given, details); got != want {
+			t.Errorf("%v picks [%s], want [%s]", given, got, want)
+		}
+	}
+}
+
 func TestWhatCouldMatchNothingIsRefused(t *testing.T) {
 	filters := []*glassboxv1.EventFilter{{Sha256: "abcd"}}
 	for _, spelling := range []string{" ", "six@", "==1", "six>=1", "six~=1.2", "six=1", "six@^1.0", "six@~1.0", "six@1.*", "six@1.x", "six@latest", "s*"} {

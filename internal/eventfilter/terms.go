@@ -2,6 +2,7 @@ package eventfilter
 
 import (
 	"encoding/hex"
+	"net"
 	"path"
 	"slices"
 	"strings"
@@ -40,19 +41,28 @@ func Programs(d *glassboxv1.Detail) []string {
 	return terms(func(name string) string { return name }, names...)
 }
 
-// Paths are cleaned, since a transfer's is as the caller spelt it.
+// Paths are the sandbox's, and cleaned, since a transfer's is as the caller spelt it.
 func Paths(d *glassboxv1.Detail) []string {
 	return terms(path.Clean,
 		d.GetFile().GetFile().GetPath(), d.GetFile().GetDestination().GetPath(),
 		d.GetTransfer().GetPath(), d.GetTransfer().GetDestination(),
 		d.GetExec().GetExecutable().GetPath(), d.GetExec().GetScript().GetPath(),
-		d.GetGuarded().GetTarget())
+		d.GetGuarded().GetTarget(),
+		d.GetDiskChange().GetPath(), d.GetDiskContent().GetPath(), subjectOf(d, event.FindingUnreportedFile))
+}
+
+func subjectOf(d *glassboxv1.Detail, reason string) []byte {
+	if d.GetFinding().GetReason() != reason {
+		return nil
+	}
+	return d.GetFinding().GetSubject()
 }
 
 // Digests are in hex.
 func Digests(d *glassboxv1.Detail) []string {
 	return terms(func(sum string) string { return hex.EncodeToString([]byte(sum)) },
-		d.GetExec().GetSha256(), d.GetExec().GetScriptSha256(), d.GetTransfer().GetContent().GetSha256(), d.GetPackage().GetContent().GetSha256())
+		d.GetExec().GetSha256(), d.GetExec().GetScriptSha256(), d.GetTransfer().GetContent().GetSha256(), d.GetPackage().GetContent().GetSha256(),
+		d.GetDiskChange().GetSha256())
 }
 
 // Domains are names and addresses. An install contacts none.
@@ -61,7 +71,8 @@ func Domains(d *glassboxv1.Detail) []string {
 	if d.GetPackage().GetResult() == event.PackageInstalled {
 		from = ""
 	}
-	return terms(normalHost, d.GetDns().GetName(), c.GetName(), c.GetServerName(), c.GetAddress(), hostOf(string(d.GetHttp().GetUrl())), hostOf(from))
+	unreported, _, _ := net.SplitHostPort(string(subjectOf(d, event.FindingUnreportedConnection)))
+	return terms(normalHost, d.GetDns().GetName(), c.GetName(), c.GetServerName(), c.GetAddress(), unreported, hostOf(string(d.GetHttp().GetUrl())), hostOf(from))
 }
 
 // Wanted is a filter's values in their normal forms, for an index to narrow by.

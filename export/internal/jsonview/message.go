@@ -1,9 +1,9 @@
 // Package jsonview spells protobuf messages as JSON that suits jq.
 //
 // Unlike protobuf's own JSON, paths and arguments are strings, digests are hex
-// and 64-bit integers are numbers. Nothing is lost, and the result is one line
-// that is safe to show on a terminal. It works by reflection, so a new message
-// needs no code here.
+// and 64-bit integers are numbers. Nothing is lost but the bytes of kept files,
+// which must be asked for, and the result is one line that is safe to show on a
+// terminal. It works by reflection, so a new message needs no code here.
 package jsonview
 
 import (
@@ -24,9 +24,22 @@ import (
 	"github.com/glassbox/glassbox/internal/escape"
 )
 
+// KeptBytes is the field that holds a kept file's contents.
+const KeptBytes protoreflect.FullName = "glassbox.v1.DiskContent.data"
+
 // AppendMessage appends m as an object. A field at its zero value is spelled
-// out, unless the message can tell that it was never set.
-func AppendMessage(out []byte, m protoreflect.Message) []byte {
+// out, unless the message can tell that it was never set. Of KeptBytes it gives
+// only the size.
+func AppendMessage(out []byte, m protoreflect.Message) []byte { return view{}.appendMessage(out, m) }
+
+// AppendWhole is AppendMessage with KeptBytes too.
+func AppendWhole(out []byte, m protoreflect.Message) []byte {
+	return view{whole: true}.appendMessage(out, m)
+}
+
+type view struct{ whole bool }
+
+func (v view) appendMessage(out []byte, m protoreflect.Message) []byte {
 	if d, ok := m.Interface().(*durationpb.Duration); ok {
 		return strconv.AppendFloat(out, float64(d.AsDuration())/1e9, 'f', -1, 64)
 	}
@@ -34,7 +47,7 @@ func AppendMessage(out []byte, m protoreflect.Message) []byte {
 	fields := m.Descriptor().Fields()
 	for i := range fields.Len() {
 		if field := fields.Get(i); !field.HasPresence() || m.Has(field) {
-			out = appendField(AppendKey(out, string(field.Name())), field, m.Get(field))
+			out = v.appendField(AppendKey(out, string(field.Name())), field, m.Get(field))
 		}
 	}
 	if unknown := m.GetUnknown(); len(unknown) > 0 {
@@ -43,7 +56,7 @@ func AppendMessage(out []byte, m protoreflect.Message) []byte {
 	return append(out, '}')
 }
 
-func appendField(out []byte, field protoreflect.FieldDescriptor, value protoreflect.Value) []byte {
+func (v view) appendField(out []byte, field protoreflect.FieldDescriptor, value protoreflect.Value) []byte {
 	switch {
 	case field.IsList():
 		out = append(out, '[')
@@ -51,7 +64,7 @@ func appendField(out []byte, field protoreflect.FieldDescriptor, value protorefl
 			if i > 0 {
 				out = append(out, ',')
 			}
-			out = appendValue(out, field, value.List().Get(i))
+			out = v.appendValue(out, field, value.List().Get(i))
 		}
 		return append(out, ']')
 	case field.IsMap():
@@ -61,21 +74,24 @@ func appendField(out []byte, field protoreflect.FieldDescriptor, value protorefl
 		}
 		out = append(out, '{')
 		for _, key := range slices.Sorted(maps.Keys(entries)) {
-			out = appendValue(AppendKey(out, key), field.MapValue(), entries[key])
+			out = v.appendValue(AppendKey(out, key), field.MapValue(), entries[key])
 		}
 		return append(out, '}')
 	default:
-		return appendValue(out, field, value)
+		return v.appendValue(out, field, value)
 	}
 }
 
-func appendValue(out []byte, field protoreflect.FieldDescriptor, value protoreflect.Value) []byte {
+func (v view) appendValue(out []byte, field protoreflect.FieldDescriptor, value protoreflect.Value) []byte {
 	switch field.Kind() {
 	case protoreflect.MessageKind, protoreflect.GroupKind:
-		return AppendMessage(out, value.Message())
+		return v.appendMessage(out, value.Message())
 	case protoreflect.StringKind:
 		return AppendString(out, value.String())
 	case protoreflect.BytesKind:
+		if field.FullName() == KeptBytes {
+			return v.appendKept(out, value.Bytes())
+		}
 		if strings.HasSuffix(string(field.Name()), "sha256") {
 			return AppendHex(out, value.Bytes())
 		}
@@ -90,6 +106,14 @@ func appendValue(out []byte, field protoreflect.FieldDescriptor, value protorefl
 		}
 	}
 	return fmt.Append(out, value.Interface())
+}
+
+func (v view) appendKept(out, data []byte) []byte {
+	out = strconv.AppendInt(append(out, `{"size":`...), int64(len(data)), 10)
+	if v.whole {
+		out = append(base64.StdEncoding.AppendEncode(append(out, `,"base64":"`...), data), '"')
+	}
+	return append(out, '}')
 }
 
 // AppendKey starts a member of the object that out has opened.

@@ -72,7 +72,7 @@ func (c *cefLine) system(d *draft) {
 	c.number("dpid", int64(d.Process.PID))
 	c.add("dproc", d.Process.Name, cefText)
 	c.custom("cs4", "commandLine", d.Process.CmdLine, cefCustom)
-	f := cmp.Or(d.FileResult, d.File, d.Process.File)
+	f := cmp.Or(d.FileResult, d.File, d.Process.File, d.evidence().File)
 	if f == nil {
 		return
 	}
@@ -88,8 +88,9 @@ func (c *cefLine) system(d *draft) {
 func (c *cefLine) network(d *draft) {
 	c.address("src", "c6a2", "Source IPv6 Address", d.SrcEndpoint.IP)
 	c.number("spt", int64(d.SrcEndpoint.Port))
-	c.address("dst", "c6a3", "Destination IPv6 Address", d.DstEndpoint.IP)
-	c.number("dpt", int64(d.DstEndpoint.Port))
+	to := cmp.Or(d.DstEndpoint, d.evidence().DstEndpoint)
+	c.address("dst", "c6a3", "Destination IPv6 Address", to.IP)
+	c.number("dpt", int64(to.Port))
 	c.add("dhost", cmp.Or(d.DstEndpoint.Hostname, d.Query.Hostname), cefText)
 	c.add("proto", d.ConnectionInfo.ProtocolName, cefCode)
 	c.add("app", d.AppProtocol, cefCode)

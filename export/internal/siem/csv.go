@@ -24,14 +24,14 @@ const formulaSigns = "-=+@＝＋－＠"
 func appendCSV(line []byte, e *entry) []byte {
 	d := describe(e)
 	m, by := &d.Metadata, cmp.Or(d.Process, d.Actor.Process)
-	subject, request := cmp.Or(d.File, d.Process.File, &file{}), cmp.Or(d.HTTPRequest, &httpRequest{})
+	subject, request := cmp.Or(d.File, d.Process.File, d.evidence().File, &file{}), cmp.Or(d.HTTPRequest, &httpRequest{})
 	cut := m.IsTruncated
 	line = e.Time.UTC().AppendFormat(line, timeLayout)
 	for _, cell := range [...]string{
 		m.LogName, m.TenantUID, m.CorrelationUID, decimal(e.Seq), m.EventCode, m.Source, d.StatusCode, severities[d.SeverityID], d.Message,
 		unlessZero(int64(by.PID)), by.User.UID, d.Process.CmdLine,
 		subject.Path, cmp.Or(d.FileResult, &file{}).Path, subject.sha256(),
-		cmp.Or(d.DstEndpoint.String(), d.Query.Hostname), request.URL.URLString, d.Unmapped.Package.String(),
+		cmp.Or(d.DstEndpoint.String(), d.evidence().DstEndpoint.String(), d.Query.Hostname), request.URL.URLString, d.Unmapped.Package.String(),
 		d.Policy.Name, d.StatusDetail, unlessZero(d.Count), e.state,
 	} {
 		cut = cut || len(cell) > longestCell

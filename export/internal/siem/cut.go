@@ -6,6 +6,7 @@ import (
 
 	"google.golang.org/protobuf/reflect/protoreflect"
 
+	"github.com/glassbox/glassbox/export/internal/jsonview"
 	"github.com/glassbox/glassbox/ledger/record"
 )
 
@@ -43,6 +44,7 @@ func shorten(m protoreflect.Message, room int) {
 	}
 	m.Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
 		switch {
+		case field.FullName() == jsonview.KeptBytes: // Only its size is written.
 		case field.IsMap():
 			m.Clear(field)
 		case field.IsList():

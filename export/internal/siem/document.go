@@ -52,6 +52,7 @@ type document struct {
 	User        named       `json:"user,omitzero"`
 	Service     named       `json:"service,omitzero"`
 	FindingInfo findingInfo `json:"finding_info,omitzero"`
+	Evidences   []evidence  `json:"evidences,omitempty"`
 
 	Unmapped unmapped `json:"unmapped,omitzero"`
 }
@@ -177,6 +178,12 @@ type findingInfo struct {
 	Types []string `json:"types,omitempty"`
 }
 
+// evidence is what a finding is about.
+type evidence struct {
+	File        *file    `json:"file,omitempty"`
+	DstEndpoint endpoint `json:"dst_endpoint,omitzero"`
+}
+
 // unmapped is what OCSF has no place for.
 type unmapped struct {
 	// DetailState is left out where the detail is present.
@@ -184,6 +191,8 @@ type unmapped struct {
 	Command     uint32 `json:"command,omitempty"`
 	Masked      bool   `json:"masked,omitempty"`
 	Sensitive   bool   `json:"sensitive,omitempty"`
+	// Unexpected says that the VMM left its known behaviour.
+	Unexpected bool `json:"unexpected,omitempty"`
 	// Partial says that the ledger itself has only part of a path, URL or command line.
 	Partial bool        `json:"partial,omitempty"`
 	Script  *file       `json:"script,omitempty"`

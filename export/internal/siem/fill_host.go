@@ -24,7 +24,7 @@ func (d *draft) life() string {
 		return fmt.Sprint("to version ", body.PolicyChange.GetVersion())
 	case *glassboxv1.Detail_SessionClose:
 		d.StatusDetail = text(body.SessionClose.GetMessage())
-		return text(body.SessionClose.GetReason())
+		return text(body.SessionClose.GetReason() + covered(body.SessionClose.GetCoverage()))
 	}
 	return ""
 }
@@ -79,9 +79,32 @@ func (d *draft) gap() string {
 	return d.found(gap.GetReason(), text(gap.GetMessage()))
 }
 
-func (d *draft) finding() string {
-	finding := d.e.detail.GetFinding()
-	return d.found(finding.GetReason(), text(finding.GetMessage()))
+func (d *draft) privacy() string {
+	action := d.e.detail.GetPrivacy()
+	d.keepDetail()
+	d.resource("session", text(action.GetSessionId()))
+	d.StatusDetail = text(action.GetReason())
+	about := text(cmp.Or(action.GetSessionId(), "the tenant"))
+	switch {
+	case action == nil:
+		return ""
+	case action.GetHold() != "":
+		return text(action.GetHold()) + " on " + about
+	}
+	return fmt.Sprintf("%d events of %s", action.GetEvents(), about)
+}
+
+func (d *draft) keyRotation() string {
+	key := text(d.e.detail.GetKeyRotation().GetNewKey())
+	d.keepDetail()
+	d.resource("key", key)
+	return "to " + key
+}
+
+func (d *draft) witnessChange() string {
+	change := d.e.detail.GetWitnessChange()
+	d.keepDetail()
+	return text(cmp.Or(change.GetPolicy(), "no witnesses") + ", " + cmp.Or(change.GetTimestamps(), "no timestamps"))
 }
 
 // found takes a code, and an explanation that is escaped already.

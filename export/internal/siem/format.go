@@ -54,6 +54,14 @@ func (f Format) Append(line []byte, e feed.Event, maxBytes int) []byte {
 	return f.fit(line, newEntry(e), maxBytes)
 }
 
+// AppendWhole is Append for whoever reads the record itself: nothing is cut, and
+// JSON has the bytes of a kept file, of which every other line has only the size.
+func (f Format) AppendWhole(line []byte, e feed.Event) []byte {
+	whole := newEntry(e)
+	whole.whole = true
+	return f.fit(line, whole, 0)
+}
+
 // AppendSummary is Append for a summary.
 func (f Format) AppendSummary(line []byte, s Summary, maxBytes int) []byte {
 	return f.fit(line, s.entry(), maxBytes)
@@ -89,6 +97,8 @@ type entry struct {
 	uncut int
 	// bare asks for nothing but what identifies the event.
 	bare bool
+	// whole asks for the bytes of a kept file.
+	whole bool
 }
 
 func newEntry(e feed.Event) *entry {

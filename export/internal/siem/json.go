@@ -4,6 +4,7 @@ import (
 	"strconv"
 
 	"github.com/glassbox/glassbox/export/internal/jsonview"
+	"github.com/glassbox/glassbox/internal/event"
 )
 
 // appendJSON writes the form of docs/events.md, which may gain members but never lose one.
@@ -26,6 +27,9 @@ func appendJSON(line []byte, e *entry) []byte {
 	}
 	if s := e.summary; s != nil {
 		line = appendMember(append(line, `,"summary":{`...), "kind", s.Kind)
+		if s.Change != "" {
+			line = appendMember(line, "change", s.Change)
+		}
 		line = appendNumber(line, "count", s.Count)
 		line = appendNumber(line, "last_seq", s.LastSeq)
 		line = appendMember(line, "last_time", s.LastTime.UTC().Format(timeLayout))
@@ -36,9 +40,12 @@ func appendJSON(line []byte, e *entry) []byte {
 	if e.Ref != "" {
 		line = jsonview.AppendHex(jsonview.AppendKey(line, "ref"), []byte(e.Ref))
 	}
-	if e.detail != nil {
+	switch {
+	case e.detail != nil && e.whole:
+		line = jsonview.AppendWhole(jsonview.AppendKey(line, "detail"), e.detail.ProtoReflect())
+	case e.detail != nil:
 		line = jsonview.AppendMessage(jsonview.AppendKey(line, "detail"), e.detail.ProtoReflect())
-	} else if e.state == undecodable {
+	case e.state == undecodable && (e.whole || e.Kind != event.DiskContent):
 		line = jsonview.AppendBase64(jsonview.AppendKey(line, "detail"), e.Detail)
 	}
 	return append(line, '}')

@@ -24,6 +24,7 @@ const (
 	opened, closed, failed, refused, listen = 1, 2, 4, 5, 7
 	install, start, stop, change            = 1, 3, 4, 8
 	logon, lookUp, get                      = 1, 1, 3
+	openFile                                = 14
 	other                                   = 99
 )
 
@@ -35,6 +36,7 @@ var classes = map[int]struct {
 	baseEvent: {"Base Event", nil},
 	fileActivity: {"File System Activity", map[int]string{
 		create: "Create", read: "Read", update: "Update", remove: "Delete", rename: "Rename", setSecurity: "Set Security", getAttributes: "Get Attributes",
+		openFile: "Open",
 	}},
 	processActivity:  {"Process Activity", map[int]string{launch: "Launch", terminate: "Terminate"}},
 	detectionFinding: {"Detection Finding", map[int]string{create: "Create"}},
@@ -100,11 +102,26 @@ var mappings = map[string]mapping{
 
 	event.APICall:       {apiActivity, other, (*draft).apiCall},
 	event.SessionListed: {apiActivity, create, (*draft).listed},
-	event.Erasure:       {apiActivity, remove, (*draft).keepDetail},
+	event.Erasure:       {apiActivity, remove, (*draft).privacy},
 	event.SecretSet:     {apiActivity, create, (*draft).secret},
 	event.SecretUse:     {apiActivity, read, (*draft).secret},
 	event.SecretEnd:     {apiActivity, remove, (*draft).secret},
 	event.LoginFailure:  {authentication, logon, (*draft).login},
+
+	event.VMMExec:     {processActivity, launch, (*draft).vmm},
+	event.VMMSignal:   {processActivity, other, (*draft).vmm},
+	event.VMMOOM:      {processActivity, terminate, (*draft).vmm},
+	event.VMMOpen:     {fileActivity, openFile, (*draft).vmm},
+	event.VMMSocket:   {networkActivity, other, (*draft).vmm},
+	event.DiskChange:  {fileActivity, other, (*draft).diskChange},
+	event.DiskContent: {fileActivity, other, (*draft).diskContent},
+	event.DiskScan:    {lifecycle, other, (*draft).diskScan},
+
+	event.Withholding:   {apiActivity, read, (*draft).privacy},
+	event.HoldSet:       {apiActivity, create, (*draft).privacy},
+	event.HoldEnd:       {apiActivity, remove, (*draft).privacy},
+	event.KeyRotation:   {apiActivity, update, (*draft).keyRotation},
+	event.WitnessChange: {apiActivity, update, (*draft).witnessChange},
 
 	event.Guard:   {detectionFinding, create, (*draft).guard},
 	event.Limit:   {detectionFinding, create, (*draft).limit},

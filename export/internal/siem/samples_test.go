@@ -39,7 +39,7 @@ const (
 var samples = map[string][2]string{
 	event.SessionOpen:   {server, `session_open {caller {user: "ci"} runtime {isolation: "kvm"} template {name: "base"} labels {key: "a" value: "b"}}`},
 	event.SessionState:  {server, `session_state {state: "closing" reason: "expired"}`},
-	event.SessionClose:  {server, `session_close {reason: "completed" message: "done" cleanup {complete: true}}`},
+	event.SessionClose:  {server, `session_close {reason: "completed" message: "done" cleanup {complete: true} coverage {examined: "files" missing {key: "host-kernel" value: "not root"}}}`},
 	event.SessionExtend: {server, asked + `session_extend {remaining {seconds: 60}}`},
 	event.PolicyChange:  {server, asked + `policy_change {version: 2 policy {network {allow {host: "api.example"}}}}`},
 	event.CommandStart:  {server, asked + `command_start {command: 1 argv: ["ls", "a b"] directory: "/job" user: "root"}`},
@@ -54,7 +54,21 @@ var samples = map[string][2]string{
 	event.SecretSet:     {server, asked + `secret {name: "TOKEN" hosts: "api.example"}`},
 	event.SecretEnd:     {server, `secret {name: "TOKEN" reason: "expired"}`},
 	event.SessionListed: {server, ``},
-	event.Erasure:       {server, ``},
+	event.Erasure:       {server, asked + `privacy {session_id: "ab" reason: "asked" events: 2}`},
+	event.Withholding:   {server, asked + `privacy {session_id: "ab" events: 2}`},
+	event.HoldSet:       {server, asked + `privacy {hold: "case-1" reason: "a suit"}`},
+	event.HoldEnd:       {server, asked + `privacy {hold: "case-1" session_id: "ab"}`},
+	event.KeyRotation:   {server, `key_rotation {old_key: "h+1+A" new_key: "h+2+B" statement: "a\nb\n"}`},
+	event.WitnessChange: {server, `witness_change {policy: "quorum w\n" timestamps: "https://time.example"}`},
+
+	event.VMMExec:     {event.SourceHostKernel, `vmm {pid: 9 path: "/bin/sh" unexpected: true}`},
+	event.VMMOpen:     {event.SourceHostKernel, `vmm {pid: 9 path: "/dev/null" flags: 2 count: 3}`},
+	event.VMMSocket:   {event.SourceHostKernel, `vmm {pid: 9 call: "socket" family: 1}`},
+	event.VMMSignal:   {event.SourceHostKernel, `vmm {pid: 9 signal: 9 other_pid: 8}`},
+	event.VMMOOM:      {event.SourceHostKernel, `vmm {pid: 9}`},
+	event.DiskChange:  {event.SourceDisk, `disk_change {path: "/job/a" change: "created" mode: 0100644 size: 3 ` + digest + `}`},
+	event.DiskContent: {event.SourceDisk, `disk_content {path: "/job/a" offset: 4 data: "private"}`},
+	event.DiskScan:    {event.SourceDisk, `disk_scan {occasion: "close" created: 1 frozen: true duration {seconds: 1}}`},
 
 	event.VMStart: {hypervisor, `vm_start {host_pid: 9 vcpus: 1}`},
 	event.VMExit:  {hypervisor, `vm_exit {code: 1 stderr_tail: "oops"}`},
@@ -183,7 +197,11 @@ func everyEvent() (all []feed.Event) {
 	}
 	unplaced := sample(event.Finding, event.Failure)
 	unplaced.Stream, unplaced.Tenant, unplaced.Host = record.StreamID{}, "", ""
-	return append(all, unplaced)
+	return append(all, unplaced, accusing("/job/a"), accusing("198.18.0.2:443"), accusing("[2001:db8::1%a]:1"), accusing("/"+nasty))
+}
+
+func accusing(subject string) feed.Event {
+	return newEvent(event.Finding, event.SourceDisk, event.Failure, parseDetail(fmt.Sprintf(`finding {reason: "unreported" message: "unsaid" subject: %q count: 1}`, subject)))
 }
 
 // everyLine has every event and some summaries, whole and cut.

@@ -30,23 +30,29 @@ const (
 func Severity(e feed.Event) int { return newEntry(e).severity }
 
 func severity(h record.Header, detail *glassboxv1.Detail) int {
-	exec, action := detail.GetExec(), detail.GetFile()
+	exec, action, onDisk := detail.GetExec(), detail.GetFile(), detail.GetDiskChange()
 	switch {
 	case h.Kind == event.Finding:
 		return critical
-	case h.Kind == event.Gap, h.Kind == event.VMPanic, detail.GetPackage().GetResult() == event.PackageDigestMismatch:
+	case h.Kind == event.Gap, h.Kind == event.VMPanic, detail.GetPackage().GetResult() == event.PackageDigestMismatch,
+		detail.GetVmm().GetUnexpected(), detail.GetSessionClose().GetReason() == event.FindingEscape:
 		return high
 	case h.Kind == event.Limit:
 		return low
 	case h.Outcome == event.Denied, h.Kind == event.Guard, action.GetSensitive(),
 		exec.GetExecutable().GetUnlinked(), exec.GetScript().GetUnlinked(),
-		action.GetMode()&modeSetID != 0 && action.GetMode()&modeType != modeFolder:
+		setID(action.GetMode()), setID(onDisk.GetMode()) && onDisk.GetChange() != event.Deleted,
+		partial(detail.GetDiskScan()), h.Kind == event.VMMOOM, h.Kind == event.KeyRotation, h.Kind == event.WitnessChange:
 		return medium
-	case h.Kind == event.Erasure, h.Kind != event.FileRead && (watched(action.GetFile()) || watched(action.GetDestination())):
+	case h.Kind == event.Erasure, h.Kind == event.Withholding, h.Kind == event.HoldSet, h.Kind == event.HoldEnd,
+		h.Kind != event.FileRead && (watched(action.GetFile().GetPath()) || watched(action.GetDestination().GetPath())),
+		watched(onDisk.GetPath()):
 		return low
 	}
 	return informational
 }
+
+func setID(mode uint32) bool { return mode&modeSetID != 0 && mode&modeType != modeFolder }
 
 // A change to these grants access, or makes something run later.
 var (
@@ -66,11 +72,11 @@ var (
 )
 
 // watched reports whether a change to a file matters to a SIEM.
-func watched(file *glassboxv1.File) bool {
-	if len(file.GetPath()) == 0 {
+func watched(file []byte) bool {
+	if len(file) == 0 {
 		return false
 	}
-	path := string(file.GetPath()) + "/"
+	path := string(file) + "/"
 	// Moving /etc moves /etc/passwd too.
 	if slices.ContainsFunc(watchedPrefixes, func(p string) bool { return strings.HasPrefix(path, p) || strings.HasPrefix(p, path) }) {
 		return true

@@ -26,8 +26,11 @@ type Summary struct {
 	Seal         uint64
 	// Outcome is "attempt" unless all have another.
 	Kind, Outcome string
-	Process       *glassboxv1.Process
-	Count         uint64
+	Source        string
+	// Change is the same in all, if they are changes on the disk.
+	Change  string
+	Process *glassboxv1.Process
+	Count   uint64
 	// Other events may lie between the first and the last.
 	FirstSeq, LastSeq   uint64
 	FirstHash, LastHash record.Hash
@@ -39,22 +42,36 @@ type Summary struct {
 
 // Routine reports whether an event may be folded. One without its detail may
 // not, since nothing shows that it is routine.
-func Routine(e feed.Event) bool { return routineDetail(e) != nil }
+func Routine(e feed.Event) bool {
+	_, paths := routine(e)
+	return len(paths) > 0
+}
 
-func routineDetail(e feed.Event) *glassboxv1.Detail {
+// routine returns an event's detail and the paths in it, or none if it is not routine.
+func routine(e feed.Event) (detail *glassboxv1.Detail, paths [][]byte) {
+	source := event.SourceGuestKernel
 	switch e.Kind {
 	case event.FileCreate, event.FileWrite, event.FileTruncate, event.FileDelete, event.FileRename,
 		event.FileLink, event.FileChmod, event.FileChown, event.FileRead:
+	case event.DiskChange, event.DiskContent:
+		source = event.SourceDisk
 	default:
-		return nil
+		return nil, nil
 	}
-	detail, _ := Decode(e.Event)
-	action := detail.GetFile()
-	if e.Source != event.SourceGuestKernel || action == nil || severity(e.Header, detail) != informational ||
-		action.GetFile().GetPathCut() || action.GetDestination().GetPathCut() {
-		return nil
+	detail, _ = Decode(e.Event)
+	switch action := detail.GetFile(); {
+	case e.Source != source || severity(e.Header, detail) != informational:
+	case e.Kind == event.DiskChange && detail.GetDiskChange() != nil:
+		paths = [][]byte{detail.GetDiskChange().GetPath()}
+	case e.Kind == event.DiskContent && detail.GetDiskContent() != nil:
+		paths = [][]byte{detail.GetDiskContent().GetPath()}
+	case action == nil || action.GetFile().GetPathCut() || action.GetDestination().GetPathCut():
+	case action.GetDestination() != nil:
+		paths = [][]byte{action.GetFile().GetPath(), action.GetDestination().GetPath()}
+	default:
+		paths = [][]byte{action.GetFile().GetPath()}
 	}
-	return detail
+	return detail, paths
 }
 
 // Summarize folds routine events. The rest keep their order, and the summaries
@@ -64,23 +81,23 @@ func routineDetail(e feed.Event) *glassboxv1.Detail {
 // however they are divided.
 func Summarize(events []feed.Event) (rest []feed.Event, summaries []Summary) {
 	type key struct {
-		host, kind    string
-		stream        record.StreamID
-		seal, process uint64
+		host, kind, change string
+		stream             record.StreamID
+		seal, process      uint64
 	}
 	groups := map[key]*group{}
 	groupOf := make([]*group, len(events))
 	for i, e := range events {
-		detail := routineDetail(e)
-		if detail == nil {
+		detail, paths := routine(e)
+		if len(paths) == 0 {
 			continue
 		}
-		k := key{e.Host, e.Kind, e.Stream, e.Seal, detail.GetProcess().GetId()}
+		k := key{e.Host, e.Kind, detail.GetDiskChange().GetChange(), e.Stream, e.Seal, detail.GetProcess().GetId()}
 		if groups[k] == nil {
-			groups[k] = newGroup(i, e, detail)
+			groups[k] = newGroup(i, e, detail, paths[0])
 		}
 		groupOf[i] = groups[k]
-		groupOf[i].add(e, detail.GetFile())
+		groupOf[i].add(e, paths)
 	}
 	for i, g := range groupOf {
 		if g == nil || g.Count < fewest {
@@ -104,22 +121,22 @@ type group struct {
 	shared []byte
 }
 
-func newGroup(first int, e feed.Event, detail *glassboxv1.Detail) *group {
-	return &group{first: first, shared: folderOf(detail.GetFile().GetFile().GetPath()), Summary: Summary{
-		Host: e.Host, Tenant: e.Tenant, Stream: e.Stream, Seal: e.Seal, Kind: e.Kind, Outcome: e.Outcome,
-		Process: detail.GetProcess(), FirstSeq: e.Seq, FirstHash: e.Hash, Time: e.Time,
+func newGroup(first int, e feed.Event, detail *glassboxv1.Detail, path []byte) *group {
+	return &group{first: first, shared: folderOf(path), Summary: Summary{
+		Host: e.Host, Tenant: e.Tenant, Stream: e.Stream, Seal: e.Seal, Kind: e.Kind, Outcome: e.Outcome, Source: e.Source,
+		Change: detail.GetDiskChange().GetChange(), Process: detail.GetProcess(), FirstSeq: e.Seq, FirstHash: e.Hash, Time: e.Time,
 	}}
 }
 
-func (g *group) add(e feed.Event, action *glassboxv1.FileAction) {
+func (g *group) add(e feed.Event, paths [][]byte) {
 	g.Count++
 	g.LastSeq, g.LastHash, g.LastTime = e.Seq, e.Hash, e.Time
 	g.ID = sha256.Sum256(append(append([]byte("glassbox summary 1\n"), g.ID[:]...), e.Hash[:]...))
 	if e.Outcome != g.Outcome {
 		g.Outcome = event.Attempt
 	}
-	for _, file := range []*glassboxv1.File{action.GetFile(), action.GetDestination()} {
-		for file != nil && !bytes.HasPrefix(file.GetPath(), g.shared) {
+	for _, path := range paths {
+		for !bytes.HasPrefix(path, g.shared) {
 			g.shared = folderOf(g.shared[:len(g.shared)-1])
 		}
 	}
@@ -136,7 +153,7 @@ func (s Summary) entry() *entry {
 		// A copy, since cutting writes to the detail.
 		e.detail.Process = &glassboxv1.Process{Id: p.GetId(), Pid: p.GetPid(), Uid: p.GetUid(), Command: p.GetCommand()}
 	}
-	e.Header = record.Header{Stream: s.Stream, Seq: s.FirstSeq, Time: s.Time, Kind: s.Kind, Source: event.SourceGuestKernel, Outcome: s.Outcome}
+	e.Header = record.Header{Stream: s.Stream, Seq: s.FirstSeq, Time: s.Time, Kind: s.Kind, Source: s.Source, Outcome: s.Outcome}
 	e.Hash, e.Host, e.Tenant, e.Seal = s.ID, s.Host, s.Tenant, s.Seal
 	return e
 }

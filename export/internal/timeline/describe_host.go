@@ -21,7 +21,7 @@ func sessionClose(s subject) line {
 	l := line{level: plain, text: "session closed: " + join(words(end.GetReason()), text(end.GetMessage()))}
 	if cleanup := end.GetCleanup(); cleanup != nil && !cleanup.GetComplete() {
 		l.level, l.text = alert, join(l.text, "CLEAN-UP INCOMPLETE", list(cleanup.GetErrors()))
-	} else if s.Outcome == event.Failure {
+	} else if s.Outcome == event.Failure || end.GetReason() == event.FindingEscape {
 		l.level = alert
 	}
 	return l
@@ -92,9 +92,4 @@ func gap(s subject) line {
 	gap := s.Detail.GetGap()
 	return line{text: "GAP in the record: " + join(
 		words(gap.GetReason()), when(gap.GetLost() > 0, "%s lost", count(gap.GetLost(), "record")), text(gap.GetMessage()))}
-}
-
-func finding(s subject) line {
-	finding := s.Detail.GetFinding()
-	return line{text: "FINDING against the guest: " + join(words(finding.GetReason()), text(finding.GetMessage()))}
 }

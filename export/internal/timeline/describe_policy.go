@@ -13,7 +13,7 @@ func policyChange(s subject) line {
 	return line{
 		level: major,
 		text:  fmt.Sprintf("policy changed to version %d", change.GetVersion()),
-		note:  join(networkPolicy(p.GetNetwork()), packagePolicy(p.GetPackages()), higherLevels(p)),
+		note:  join(networkPolicy(p.GetNetwork()), packagePolicy(p.GetPackages()), evidencePolicy(p.GetEvidence()), higherLevels(p)),
 	}
 }
 

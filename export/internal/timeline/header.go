@@ -37,6 +37,7 @@ func (t *Timeline) writeSetting(open *glassboxv1.SessionOpen) {
 	t.writeField(plain, "limits", limits(open.GetLimits()))
 	t.writeField(plain, "policy", policy(open.GetPolicy()), filePolicy(open.GetPolicy().GetFiles()))
 	t.writeField(plain, "network", networkPolicy(open.GetPolicy().GetNetwork()), packagePolicy(open.GetPolicy().GetPackages()), higherLevels(open.GetPolicy()))
+	t.writeField(plain, "evidence", evidencePolicy(open.GetPolicy().GetEvidence()))
 	t.writeField(plain, "labels", wrap(labels(open.GetLabels()))...)
 }
 

@@ -58,6 +58,22 @@ var describers = map[string]func(subject) line{
 	event.SecretSet:       secretSet,
 	event.SecretUse:       secretUse,
 	event.SecretEnd:       secretEnd,
+
+	event.VMMExec:     vmmAction,
+	event.VMMOpen:     vmmAction,
+	event.VMMSocket:   vmmAction,
+	event.VMMSignal:   vmmAction,
+	event.VMMOOM:      vmmAction,
+	event.DiskChange:  diskChange,
+	event.DiskContent: diskContent,
+	event.DiskScan:    diskScan,
+
+	event.KeyRotation:   keyRotation,
+	event.WitnessChange: witnessChange,
+	event.Erasure:       privacyAction,
+	event.Withholding:   privacyAction,
+	event.HoldSet:       privacyAction,
+	event.HoldEnd:       privacyAction,
 }
 
 // Kinds lists, in order, the kinds that have words of their own.
@@ -92,6 +108,8 @@ func describe(s subject) line {
 	case s.Outcome == event.Failure && s.Source == event.SourceGuestKernel && s.Kind != event.ProcessExit,
 		s.Outcome == event.Failure && (s.Source == event.SourceGateway || s.Kind == event.PortForward):
 		l.level, l.text = max(l.level, plain), "failed: "+l.text
+	case s.Kind == event.DiskChange || s.Kind == event.DiskContent:
+		l.level = noise // Even without its detail: disk.scan stands for them all.
 	case s.Outcome == event.Attempt && s.all:
 		l.note = join(l.note, "attempt")
 	}

@@ -15,9 +15,10 @@ import (
 
 // The bits of a mode, as Linux has them on whatever system reads the record.
 const (
-	modeType   = 0o170000
-	modeFolder = 0o040000
-	modeSetID  = 0o6000
+	modeType    = 0o170000
+	modeRegular = 0o100000
+	modeFolder  = 0o040000
+	modeSetID   = 0o6000
 )
 
 // when returns the phrase if the condition holds, and else nothing.

@@ -42,7 +42,10 @@ func TestAWholeSessionReadsAsInTheManual(t *testing.T) {
 	s.exit(2, 0)
 	host(event.SourceAPI, event.CommandEnd, `command_end {command: 1 reason: "exited" duration {nanos: 19000000} stdout {size: 183}}`)
 	host(event.SourceHypervisor, event.VMExit, `vm_exit {requested: true}`)
-	host(event.SourceAPI, event.SessionClose, `session_close {reason: "completed" cleanup {complete: true} coverage {drained: true}}`)
+	host(event.SourceDisk, event.DiskChange, `disk_change {path: "/job/report.txt" change: "created"}`)
+	host(event.SourceDisk, event.DiskScan, `disk_scan {occasion: "close" created: 1 frozen: true}`)
+	host(event.SourceAPI, event.SessionClose, `session_close {reason: "completed" cleanup {complete: true}
+		coverage {drained: true examined: ["files", "connections"] missing {key: "host-kernel" value: "this user may not load eBPF"}}}`)
 
 	manual, err := os.ReadFile("../../../docs/events.md")
 	if err != nil {

@@ -23,6 +23,7 @@ type summary struct {
 	// Doubts about the record are kept apart, where no flood of alerts can
 	// crowd them out.
 	alerts, doubts tally
+	findings       findings
 	absent         tally
 	changes        changes
 	downloads      tally
@@ -58,6 +59,7 @@ func (s *summary) add(e Event, l line) {
 		s.hostThrottled += e.Detail.GetLimit().GetThrottled().AsDuration()
 	case e.Kind == event.FileDownload && e.Outcome == event.Success && e.Detail.GetTransfer().GetContent() != nil:
 		s.downloads.add(escape.Word(e.Detail.GetTransfer().GetPath()))
+	case e.Kind == event.Finding && s.findings.add(e.Detail.GetFinding(), l):
 	case e.Kind == event.Gap || e.Kind == event.Finding:
 		s.doubts.add(l.text)
 	case l.level == alert && l.starts:
@@ -85,6 +87,7 @@ func (t *Timeline) writeSummary() {
 	fmt.Fprintf(t.out, "\n%s\n", t.paint(major, "Summary"))
 	t.writeField(plain, "result", s.results.items()...)
 	t.writeField(plain, "ran", wrap(s.programs.items())...)
+	t.writeField(alert, "findings", s.findings.items()...)
 	t.writeField(alert, "attention", s.alerts.items()...)
 	t.writeField(alert, "refused", s.network.refused.items()...)
 	t.writeField(plain, "contacted", s.network.contacted()...)
@@ -110,8 +113,10 @@ func (t *Timeline) writeSummary() {
 		when(s.networkThrottled, "the network")))
 
 	coverage := s.end.GetCoverage()
-	whole := coverage.GetDrained() && coverage.GetRecordsLost() == 0 && len(s.doubts.names) == 0
+	whole := coverage.GetDrained() && coverage.GetRecordsLost() == 0 && len(s.doubts.names)+len(s.findings) == 0
 	t.writeField(plain, "record", fmt.Sprintf("%s (%s)%s", count(s.events, "event"), &s.sources, when(whole, ", none lost")))
+	t.writeField(plain, "examined", examined(coverage))
+	t.writeField(plain, "not run", notRun(coverage)...)
 	t.writeField(alert, "incomplete", append(s.doubts.items(),
 		when(coverage.GetRecordsLost() > 0, "%s lost", count(coverage.GetRecordsLost(), "guest record")),
 		when(coverage != nil && !coverage.GetDrained(), "the guest did not hand over its last records"),
