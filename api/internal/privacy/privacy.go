@@ -37,7 +37,10 @@ func tenant(ctx context.Context) string { return caller.Of(ctx).GetTenant() }
 // Erase implements PrivacyService.
 func (s *Service) Erase(ctx context.Context, request *glassboxv1.EraseRequest) (*glassboxv1.EraseResponse, error) {
 	done, err := s.erase(ctx, request)
-	if !request.GetDryRun() {
+	procedure := glassboxv1connect.PrivacyServiceEraseProcedure
+	if request.GetDryRun() {
+		procedure += " (dry run)"
+	} else {
 		// One that failed, or whose caller left, may still have erased some.
 		// Retention's sweep, which is less thorough, may have come first.
 		ctx := context.WithoutCancel(ctx)
@@ -49,7 +52,7 @@ func (s *Service) Erase(ctx context.Context, request *glassboxv1.EraseRequest) (
 	for _, id := range done.Held {
 		response.HeldSessionIds = append(response.HeldSessionIds, id.String())
 	}
-	return response, trail.Call(ctx, s.Records, glassboxv1connect.PrivacyServiceEraseProcedure, request.GetSessionId(), explain(err))
+	return response, trail.Call(ctx, s.Records, procedure, request.GetSessionId(), explain(err))
 }
 
 func (s *Service) erase(ctx context.Context, request *glassboxv1.EraseRequest) (none ledger.Erased, _ error) {
@@ -115,7 +118,7 @@ func explain(err error) error {
 	case errors.Is(err, ledger.ErrRunning):
 		return sessionRunning.Errorf("%v", err)
 	case errors.Is(err, ledger.ErrNoEvent):
-		return problem.Invalid.Errorf("events: %v", err)
+		return problem.Invalid.Errorf("%v", err)
 	case errors.Is(err, ledger.ErrTooManyHolds):
 		return problem.TenantQuota.Errorf("%v", err)
 	}

@@ -26,6 +26,9 @@ func TestErasedRowsLeaveNoByteAndCannotBeWrittenBack(t *testing.T) {
 	s, err := Open(ctx, dir)
 	check(err)
 	defer s.Close()
+	// The first release wrote so, and left old rows in free pages.
+	_, err = s.durable.ExecContext(ctx, "PRAGMA secure_delete = OFF")
+	check(err)
 	// Rows of many sizes, which grow, make SQLite move them between pages.
 	write := func(n int, word string) error {
 		id, text := fmt.Sprint(n*7919%101), strings.Repeat(word, 1+random.IntN(300))
