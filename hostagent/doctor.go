@@ -18,6 +18,7 @@ import (
 	"github.com/docker/go-units"
 	"golang.org/x/sys/unix"
 
+	"github.com/glassbox/glassbox/collectors/hostkernel"
 	"github.com/glassbox/glassbox/hostagent/internal/machine"
 	"github.com/glassbox/glassbox/hostagent/internal/qemu"
 	"github.com/glassbox/glassbox/hostagent/internal/template"
@@ -62,6 +63,7 @@ func Diagnose(ctx context.Context, config Config) []Check {
 		limits, _ := CompleteLimits(nil) // the defaults are within bounds
 		hasSnapshot = store.Has(driver, template.SizeFor(limits))
 	}
+	checks = append(checks, checkHostKernel())
 	checks = append(checks, checkTemplate(store.Dir, hasImage, hasSnapshot)...)
 	const forSmallSession = 8 << 20
 	return append(checks, checkFolder("data folder", config.DataDir, "GLASSBOX_DATA", forSmallSession))
@@ -96,6 +98,15 @@ func checkRuntime(ctx context.Context, driver *qemu.Driver) []Check {
 		checks = append(checks, Check{"jail", Lacking, "no " + layer + ": " + jailRemedies[layer]})
 	}
 	return checks
+}
+
+func checkHostKernel() Check {
+	sensor, err := hostkernel.Load()
+	if err != nil {
+		return Check{"host kernel", Lacking, "cannot watch QEMU for an escape: " + err.Error()}
+	}
+	sensor.Close()
+	return Check{"host kernel", Sound, "watches QEMU for an escape"}
 }
 
 // checkTemplate holds a missing tool against the host only while it is needed.

@@ -48,13 +48,14 @@ type Host struct {
 	config    Config
 	driver    machine.Driver
 	templates *template.Store
+	kernel    hostKernel
 
 	mu        sync.Mutex
 	snapshots map[template.Size]*template.Snapshot
 	caches    map[cacheName]*packages.Cache
 }
 
-// NewHost checks that sessions can run here. It builds nothing yet.
+// NewHost checks that sessions can run here. It builds nothing yet. Close the host after use.
 func NewHost(config Config) (*Host, error) {
 	if len(config.GuestInit) == 0 {
 		return nil, errNoGuest
@@ -64,7 +65,7 @@ func NewHost(config Config) (*Host, error) {
 		return nil, err
 	}
 	return &Host{
-		config: config, driver: driver, templates: config.store(),
+		config: config, driver: driver, templates: config.store(), kernel: loadHostKernel(),
 		snapshots: map[template.Size]*template.Snapshot{}, caches: map[cacheName]*packages.Cache{},
 	}, nil
 }
@@ -137,7 +138,7 @@ func (h *Host) snapshot(ctx context.Context, size template.Size) (*template.Snap
 	return h.snapshots[size], nil
 }
 
-// Close frees the loaded templates. Close the sessions first.
+// Close frees the loaded templates and eBPF programs. Close the sessions first.
 func (h *Host) Close() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -145,6 +146,9 @@ func (h *Host) Close() {
 		snapshot.Close()
 	}
 	clear(h.snapshots)
+	if sensor, err := h.kernel(); err == nil {
+		sensor.Close()
+	}
 }
 
 func (h *Host) scratchDir() (string, error) {

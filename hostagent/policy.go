@@ -57,6 +57,11 @@ func (h *Host) Admit(policy *glassboxv1.Policy) error {
 		return fmt.Errorf("%w: min_isolation is %s, and this runtime is %s; `glassbox doctor` says why",
 			ErrPolicy, policy.GetMinIsolation(), h.driver.Isolation())
 	}
+	if policy.GetEvidence().GetRequireHostKernel() {
+		if _, err := h.kernel(); err != nil {
+			return fmt.Errorf("%w: evidence.require_host_kernel is set, and %w", ErrPolicy, err)
+		}
+	}
 	return nil
 }
 

@@ -59,7 +59,7 @@ func (h *Host) Start(ctx context.Context, records *ledger.Ledger, spec Spec) (*S
 		Caller: spec.Caller, Template: snapshot.Identity, Limits: limits,
 		Policy: spelledOut(spec.Policy), GlassboxVersion: h.config.Version, Labels: spec.Labels,
 	})
-	s.scratch = scratch
+	s.scratch, s.watch.kernel = scratch, h.kernel
 	if err := s.equip(h.cacheFor(spec)); err != nil {
 		return nil, err
 	}
@@ -92,7 +92,7 @@ func (h *Host) Start(ctx context.Context, records *ledger.Ledger, spec Spec) (*S
 // start masks secret in the first event, which comes before the secrets are set.
 func (s *Session) start(ctx context.Context, snapshot *template.Snapshot, secret *mask.Set) *Ended {
 	// The clone waits for orders, so the first event can name its real jail.
-	vm, cloneErr := snapshot.Clone(ctx, s.ID().String(), s.scratch)
+	vm, cloneErr := snapshot.Clone(s.watching(ctx), s.ID().String(), s.scratch)
 	if cloneErr == nil {
 		s.vm, s.opening.Runtime = vm, vm.Runtime()
 	}
@@ -101,6 +101,7 @@ func (s *Session) start(ctx context.Context, snapshot *template.Snapshot, secret
 	if err := s.record.append(event.SourceAPI, event.Observation{Kind: event.SessionOpen, Outcome: outcome(cloneErr == nil), Detail: opening}); err != nil {
 		return ledgerFailure(err)
 	}
+	s.recordWatch()
 	if cloneErr != nil {
 		return &Ended{ReasonHostFailure, "the VM did not start: " + cloneErr.Error()}
 	}

@@ -44,6 +44,9 @@ type Spec struct {
 	// MemoryBytes and Tasks bound it, where there are cgroups.
 	MemoryBytes uint64
 	Tasks       int
+	// BeforeExec, if set, is called once the jail is built. The program starts only
+	// after it has returned nil, in the same process, which pidfd names meanwhile.
+	BeforeExec func(pidfd int) error
 }
 
 // Process is a running jailed process.
@@ -102,11 +105,18 @@ func start(spec Spec, group *cgroup, namespaces bool) (*Process, error) {
 		return nil, err
 	}
 	defer reports.Close()
+	held, release, err := os.Pipe()
+	if err != nil {
+		return nil, errors.Join(err, reporter.Close())
+	}
+	defer release.Close()
 	cmd := &exec.Cmd{
 		Path: "/proc/self/exe", Args: []string{jailerName, string(orders)}, Env: []string{}, Dir: "/",
-		Stderr: spec.Stderr, ExtraFiles: append(spec.Files[:len(spec.Files):len(spec.Files)], reporter),
+		Stderr: spec.Stderr, ExtraFiles: append(spec.Files[:len(spec.Files):len(spec.Files)], reporter, held),
 		SysProcAttr: attributes(namespaces),
 	}
+	pidfd := -1
+	cmd.SysProcAttr.PidFD = &pidfd
 	p := &Process{cgroup: group, started: time.Now(), done: make(chan struct{})}
 	started := make(chan error)
 	go func() {
@@ -122,6 +132,7 @@ func start(spec Spec, group *cgroup, namespaces bool) (*Process, error) {
 	}()
 	err = <-started
 	reporter.Close()
+	held.Close()
 	if namespaces && (errors.Is(err, unix.EPERM) || errors.Is(err, unix.EACCES) || errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EINVAL)) {
 		return nil, fmt.Errorf("%w: %w", errNoNamespaces, err)
 	}
@@ -129,7 +140,15 @@ func start(spec Spec, group *cgroup, namespaces bool) (*Process, error) {
 		return nil, fmt.Errorf("start the jail: %w", err)
 	}
 	p.process, p.PID = cmd.Process, cmd.Process.Pid
-	if p.UID, err = readReports(reports); err != nil {
+	defer unix.Close(pidfd)
+	decoder := json.NewDecoder(reports)
+	if p.UID, err = awaitJail(decoder); err == nil && spec.BeforeExec != nil {
+		err = spec.BeforeExec(pidfd)
+	}
+	if err == nil {
+		err = awaitProgram(decoder, release)
+	}
+	if err != nil {
 		p.Kill()
 		return nil, err
 	}
@@ -152,19 +171,31 @@ func attributes(namespaces bool) *syscall.SysProcAttr {
 	return attr
 }
 
-// readReports waits for the jailer to become the program, which closes the pipe.
-func readReports(pipe io.Reader) (uid int, err error) {
-	last := report{Error: "the jailer died"}
-	for decoder := json.NewDecoder(pipe); err == nil; {
-		err = decoder.Decode(&last)
-	}
+var errJailerDied = errors.New("the jailer died")
+
+// awaitJail returns once the jailer has only the exec left to do.
+func awaitJail(reports *json.Decoder) (uid int, err error) {
+	var said report
 	switch {
-	case last.NoNamespaces:
-		return 0, fmt.Errorf("%w: %s", errNoNamespaces, last.Error)
-	case last.Error != "":
-		return 0, errors.New(last.Error)
+	case reports.Decode(&said) != nil:
+		return 0, errJailerDied
+	case said.NoNamespaces:
+		return 0, fmt.Errorf("%w: %s", errNoNamespaces, said.Error)
+	case said.Error != "":
+		return 0, errors.New(said.Error)
 	}
-	return last.UID, nil
+	return said.UID, nil
+}
+
+// awaitProgram lets the jailer become the program, which closes its reports.
+func awaitProgram(reports *json.Decoder, release io.Writer) error {
+	if _, err := release.Write([]byte{1}); err != nil {
+		return errJailerDied
+	}
+	if said := (report{}); reports.Decode(&said) == nil {
+		return errors.New(said.Error)
+	}
+	return nil
 }
 
 // Done is closed when the process has ended.

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"syscall"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -29,7 +30,8 @@ type orders struct {
 	Visible, Devices   []string
 	Namespaces, OwnUID bool
 	Join               []string
-	ReportFD           int
+	// ReportFD is followed by the descriptor on which the jailer is released.
+	ReportFD int
 }
 
 type report struct {
@@ -47,6 +49,7 @@ func init() {
 	var o orders
 	if json.Unmarshal([]byte(os.Args[1]), &o) == nil {
 		syscall.CloseOnExec(o.ReportFD)
+		syscall.CloseOnExec(o.ReportFD + 1)
 		reports := json.NewEncoder(os.NewFile(uintptr(o.ReportFD), "reports"))
 		err := o.carryOut(reports)
 		_ = reports.Encode(report{Error: err.Error(), NoNamespaces: errors.Is(err, errNoNamespaces)})
@@ -89,12 +92,37 @@ func (o orders) carryOut(reports *json.Encoder) error {
 		// A change of uid clears the death signal. If the parent died in
 		// between, the report below finds no reader.
 		unix.Prctl(unix.PR_SET_PDEATHSIG, uintptr(unix.SIGKILL), 0, 0, 0),
-		reports.Encode(report{UID: uid}),
+		refuseIOUring(),
 	)
 	if err != nil {
 		return err
 	}
+	if err := reports.Encode(report{UID: uid}); err != nil {
+		return err
+	}
+	if _, err := os.NewFile(uintptr(o.ReportFD+1), "release").Read(make([]byte, 1)); err != nil {
+		return fmt.Errorf("wait for the parent: %w", err)
+	}
 	return fmt.Errorf("run %s: %w", o.Path, syscall.Exec(o.Path, append([]string{o.Path}, o.Args...), nil))
+}
+
+// refuseIOUring makes it look absent: a ring opens files and sockets with no
+// system call for a filter or a watch to see. The call has one number under
+// every ABI, but for the bit that marks x32.
+func refuseIOUring() error {
+	const x32 = 0x4000_0000
+	filter := []unix.SockFilter{
+		{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS},
+		{Code: unix.BPF_ALU | unix.BPF_AND | unix.BPF_K, K: ^uint32(x32)},
+		{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: unix.SYS_IO_URING_SETUP, Jf: 1},
+		{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ERRNO | uint32(unix.ENOSYS)},
+		{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ALLOW},
+	}
+	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
+	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(&program))); errno != 0 {
+		return fmt.Errorf("install a seccomp filter: %w", errno)
+	}
+	return nil
 }
 
 func (o orders) enterOwnRoot(uid int) error {

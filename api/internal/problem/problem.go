@@ -45,6 +45,8 @@ var (
 	FileRefused         = Kind{"file_refused", connect.CodeFailedPrecondition, caller, 0}
 	IdempotencyConflict = Kind{"idempotency_conflict", connect.CodeAlreadyExists, caller, 0}
 	SessionClosed       = Kind{"session_closed", connect.CodeFailedPrecondition, caller, 0}
+	SessionRunning      = Kind{"session_running", connect.CodeFailedPrecondition, caller, 0}
+	LegalHold           = Kind{"legal_hold", connect.CodeFailedPrecondition, caller, 0}
 	ExecutionEnded      = Kind{"execution_ended", connect.CodeFailedPrecondition, caller, 0}
 	OutputExpired       = Kind{"output_expired", connect.CodeOutOfRange, caller, 0}
 	TooLarge            = Kind{"too_large", connect.CodeResourceExhausted, caller, 0}
@@ -54,6 +56,7 @@ var (
 	DeadlineExceeded    = Kind{"deadline_exceeded", connect.CodeDeadlineExceeded, caller, 0}
 	DiskFull            = Kind{"disk_full", connect.CodeResourceExhausted, workload, 0}
 	PortClosed          = Kind{"port_closed", connect.CodeUnavailable, workload, 0}
+	Escape              = Kind{"escape", connect.CodeAborted, workload, 0}
 	HostAtCapacity      = Kind{"host_at_capacity", connect.CodeResourceExhausted, platform, 5 * time.Second}
 	Draining            = Kind{"draining", connect.CodeUnavailable, platform, 5 * time.Second}
 	ArchiveUnavailable  = Kind{"archive_unavailable", connect.CodeUnavailable, platform, 5 * time.Second}

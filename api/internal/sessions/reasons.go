@@ -20,7 +20,7 @@ import (
 func faultOf(reason string) glassboxv1.Fault {
 	switch reason {
 	case hostagent.ReasonExited, hostagent.ReasonSignalled, hostagent.ReasonTimedOut,
-		hostagent.ReasonOutOfMemory, hostagent.ReasonProcessLimit, hostagent.ReasonDiskFull:
+		hostagent.ReasonOutOfMemory, hostagent.ReasonProcessLimit, hostagent.ReasonDiskFull, hostagent.ReasonEscape:
 		return glassboxv1.Fault_FAULT_WORKLOAD
 	case hostagent.ReasonKilled, hostagent.ReasonNotFound, hostagent.ReasonCannotRun,
 		hostagent.ReasonDestroyed, hostagent.ReasonExpired, hostagent.ReasonInterrupted:
@@ -62,7 +62,9 @@ func explain(err error) error {
 	switch {
 	case err == nil || problem.Reason(err) != "":
 		return err
-	case errors.As(err, &ended) && ended.Failed():
+	case errors.As(err, &ended) && ended.Reason == hostagent.ReasonEscape:
+		kind = problem.Escape
+	case ended != nil && ended.Failed():
 		kind = problem.SessionFailed(ended.Reason)
 	case ended != nil:
 		kind = problem.SessionClosed

@@ -31,6 +31,7 @@ type Driver interface {
 	Boot(ctx context.Context, spec Spec, kernel, initramfs *os.File) (Machine, error)
 	// Restore resumes what Save wrote, and leaves spec.RAM unchanged. It calls
 	// beforeRun once the VMM is up, and only then lets the guest touch memory.
+	// It tells WatcherOf(ctx).
 	Restore(ctx context.Context, spec Spec, state *os.File, beforeRun func() error) (Machine, error)
 }
 
@@ -44,6 +45,34 @@ type Spec struct {
 	// Root is read-only.
 	RAM, Root, Disk *os.File
 }
+
+// Watcher is told of the two moments that watching a VMM needs. An error stops the start.
+type Watcher interface {
+	// Mark is called with the process that is about to exec the VMM.
+	Mark(pidfd int) error
+	// Confine is called when the VMM has started up, before any guest code runs.
+	Confine() error
+}
+
+type watcherKey struct{}
+
+// WithWatcher has the machine that is restored under the returned context watched.
+func WithWatcher(ctx context.Context, w Watcher) context.Context {
+	return context.WithValue(ctx, watcherKey{}, w)
+}
+
+// WatcherOf is for drivers. Where ctx has no watcher, it returns one that does nothing.
+func WatcherOf(ctx context.Context) Watcher {
+	if w, ok := ctx.Value(watcherKey{}).(Watcher); ok {
+		return w
+	}
+	return unwatched{}
+}
+
+type unwatched struct{}
+
+func (unwatched) Mark(int) error { return nil }
+func (unwatched) Confine() error { return nil }
 
 // Machine is a running VM.
 type Machine interface {

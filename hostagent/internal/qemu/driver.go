@@ -110,6 +110,9 @@ func (d *Driver) Restore(ctx context.Context, spec machine.Spec, state *os.File,
 		if err := m.monitor.migrate("migrate-incoming", fmt.Sprintf("fd:%d", firstExtraFD)); err != nil {
 			return err
 		}
+		if err := machine.WatcherOf(ctx).Confine(); err != nil {
+			return err
+		}
 		return m.monitor.run("cont", nil)
 	})
 }

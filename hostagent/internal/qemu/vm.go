@@ -46,7 +46,7 @@ type vm struct {
 
 func (d *Driver) start(ctx context.Context, spec machine.Spec, arguments []string, extra []*os.File, prepare func(*vm) error) (machine.Machine, error) {
 	m := &vm{spec: spec, done: make(chan struct{})}
-	if err := m.spawn(d, arguments, extra); err != nil {
+	if err := m.spawn(d, arguments, extra, machine.WatcherOf(ctx)); err != nil {
 		m.closeSockets()
 		return nil, err
 	}
@@ -74,7 +74,7 @@ func (d *Driver) start(ctx context.Context, spec machine.Spec, arguments []strin
 	return m, nil
 }
 
-func (m *vm) spawn(d *Driver, arguments []string, extra []*os.File) (err error) {
+func (m *vm) spawn(d *Driver, arguments []string, extra []*os.File, watcher machine.Watcher) (err error) {
 	files := []*os.File{m.spec.RAM, m.spec.Root, m.spec.Disk}
 	for range firstExtraFD - monitorFD {
 		ours, theirs, err := socketPair()
@@ -90,7 +90,7 @@ func (m *vm) spawn(d *Driver, arguments []string, extra []*os.File) (err error) 
 	}
 	m.process, err = jail.Start(jail.Spec{
 		Name: m.spec.Name, Path: d.path, Args: arguments, Files: append(files, extra...), Stderr: &m.stderr,
-		Visible: d.ownFiles(), Devices: devices,
+		Visible: d.ownFiles(), Devices: devices, BeforeExec: watcher.Mark,
 		MemoryBytes: m.spec.RAMBytes + overheadBytes, Tasks: m.spec.CPUs + overheadTasks,
 	})
 	return err

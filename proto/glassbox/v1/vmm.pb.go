@@ -26,14 +26,17 @@ type VmmAction struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// On the host.
 	Pid uint32 `protobuf:"varint,1,opt,name=pid,proto3" json:"pid,omitempty"`
-	// The file that was run or opened, as the VMM named it.
+	// The file that was run or opened, as the VMM named it, up to 255 bytes. For
+	// opens at start-up that are counted together, a pattern such as "*.so*".
 	Path []byte `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
 	// The flags of an open.
 	Flags uint32 `protobuf:"varint,3,opt,name=flags,proto3" json:"flags,omitempty"`
-	// For a socket: "socket", "connect", "bind" and so on, and its family.
+	// The system call, such as "openat" or "connect", and a socket's family. A
+	// signal without a call is one that the VMM received.
 	Call   string `protobuf:"bytes,4,opt,name=call,proto3" json:"call,omitempty"`
 	Family uint32 `protobuf:"varint,5,opt,name=family,proto3" json:"family,omitempty"`
-	// A signal's number, and the other process: its sender or its target.
+	// A signal's number, and the other process: its sender (0 for the kernel), or
+	// its target as the VMM named it.
 	Signal   int32  `protobuf:"varint,6,opt,name=signal,proto3" json:"signal,omitempty"`
 	OtherPid uint32 `protobuf:"varint,7,opt,name=other_pid,json=otherPid,proto3" json:"other_pid,omitempty"`
 	// It is outside the VMM's known behaviour.
