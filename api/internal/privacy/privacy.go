@@ -114,9 +114,9 @@ func explain(err error) error {
 	}
 	switch {
 	case errors.Is(err, ledger.ErrHeld):
-		return legalHold.Errorf("%v", err)
+		return problem.LegalHold.Errorf("%v", err)
 	case errors.Is(err, ledger.ErrRunning):
-		return sessionRunning.Errorf("%v", err)
+		return problem.SessionRunning.Errorf("%v", err)
 	case errors.Is(err, ledger.ErrNoEvent):
 		return problem.Invalid.Errorf("%v", err)
 	case errors.Is(err, ledger.ErrTooManyHolds):
