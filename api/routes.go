@@ -41,6 +41,7 @@ func (s *server) routes() http.Handler {
 	guard(auditor)(auditPath, auditHandler)
 	guard(auditor, run)(glassboxv1connect.AuditServiceGetCheckpointProcedure, auditHandler)
 	guard(admin)(glassboxv1connect.NewKeyServiceHandler(s.keys.service, options))
+	guard(admin)(glassboxv1connect.NewPrivacyServiceHandler(s.privacy, options))
 	plain(run, "GET /v1/executions/{id}/output", s.sessions.ServeOutput)
 	plain(run, "GET /v1/executions/{id}/terminal", s.sessions.ServeTerminal)
 	plain(run, "/v1/sessions/{id}/ports/{port}/http/{path...}", s.sessions.ServePort)
@@ -50,7 +51,7 @@ func (s *server) routes() http.Handler {
 	// These tell nothing of any tenant, and need no key.
 	reflector := grpcreflect.NewStaticReflector(
 		glassboxv1connect.SessionServiceName, glassboxv1connect.ExecutionServiceName, glassboxv1connect.FileServiceName,
-		glassboxv1connect.AuditServiceName, glassboxv1connect.KeyServiceName, grpchealth.HealthV1ServiceName,
+		glassboxv1connect.AuditServiceName, glassboxv1connect.KeyServiceName, glassboxv1connect.PrivacyServiceName, grpchealth.HealthV1ServiceName,
 	)
 	small := connect.WithReadMaxBytes(64 << 10)
 	mux.Handle(grpcreflect.NewHandlerV1(reflector, small))
