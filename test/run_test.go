@@ -68,6 +68,7 @@ func TestRunOpensAndClosesItsRecordWithTheFacts(t *testing.T) {
 		"usage":    usage.GetCpuTime().AsDuration() > 0 && usage.GetWallTime().AsDuration() > 0 && usage.GetPeakMemoryBytes() > 0,
 		"clean-up": last.GetCleanup().GetComplete(),
 		"sensors":  slices.Contains(coverage.GetSensors(), event.SourceGuestKernel) && slices.Contains(coverage.GetSensors(), event.SourceHypervisor),
+		"watch":    slices.Contains(coverage.GetSensors(), event.SourceHostKernel) == (os.Geteuid() == 0),
 		"losses":   coverage.GetDrained() && coverage.GetRecordsLost() == 0 && coverage.GetGuestRecords() > 0,
 	} {
 		if !holds {

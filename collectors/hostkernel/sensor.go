@@ -38,16 +38,24 @@ type Sensor struct {
 	lastID  uint64
 }
 
+var errNotRoot = errors.New("this user may not load eBPF programs; run Glassbox as root, outside a container")
+
 // Load attaches the programs. Its error says why this host cannot, and the remedy.
 func Load() (*Sensor, error) {
 	if _, err := os.Stat("/sys/kernel/btf/vmlinux"); err != nil {
 		return nil, errors.New("this kernel shows no BTF in /sys/kernel/btf; use one built with CONFIG_DEBUG_INFO_BTF")
 	}
+	// Asked this plainly, a refusal is quick, and is not taken for an old kernel.
+	probe, err := ebpf.NewMap(&ebpf.MapSpec{Type: ebpf.Hash, KeySize: 4, ValueSize: 4, MaxEntries: 1})
+	if errors.Is(err, fs.ErrPermission) {
+		return nil, errNotRoot
+	}
+	probe.Close()
 	s := &Sensor{caughtUp: make(chan struct{}), stopped: make(chan struct{}), watches: map[uint64]*Watch{}}
 	if err := s.attach(); err != nil {
 		s.detach()
 		if refusal := (*ebpf.VerifierError)(nil); errors.Is(err, fs.ErrPermission) && !errors.As(err, &refusal) {
-			return nil, errors.New("this user may not load eBPF programs; run Glassbox as root, outside a container")
+			return nil, errNotRoot
 		}
 		return nil, fmt.Errorf("this kernel refused the eBPF programs: %w; use Linux 5.15 or later on x86-64", err)
 	}

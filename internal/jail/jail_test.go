@@ -5,12 +5,14 @@ package jail
 import (
 	"bytes"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 )
 
 func shell(script string, said *bytes.Buffer) Spec {
@@ -97,5 +99,17 @@ func TestMissingProgramIsAnErrorAndLeavesNoCgroup(t *testing.T) {
 	}
 	if _, err := os.Stat(locate(spec.Name).pids); err == nil {
 		t.Error("the cgroup is still there")
+	}
+}
+
+func TestProgramNeverRunsIfBeforeExecFails(t *testing.T) {
+	var said bytes.Buffer
+	spec, refusal := shell("echo ran", &said), errors.New("refused")
+	spec.BeforeExec = func(int) error {
+		time.Sleep(100 * time.Millisecond) // time for a jailer that does not wait
+		return refusal
+	}
+	if _, err := Start(spec); !errors.Is(err, refusal) || said.Len() > 0 {
+		t.Errorf("got %v, and the process said %q", err, &said)
 	}
 }

@@ -27,6 +27,7 @@ typedef long long __s64, s64;
 #define SI_QUEUE -1
 #define SI_TKILL -6
 #define SI_KERNEL 0x80
+#define PF_EXITING 4
 #define TS_COMPAT 2
 #define X32_SYSCALL_BIT 0x40000000
 #define SECCOMP_MODE_DEAD 3
@@ -43,6 +44,7 @@ struct seccomp { int mode; };
 struct signal_struct { struct mm_struct *oom_mm; };
 struct task_struct {
 	struct thread_info thread_info;
+	unsigned int flags;
 	int tgid, exit_code;
 	struct pid *thread_pid;
 	struct signal_struct *signal;

@@ -177,9 +177,13 @@ int BPF_PROG(vmm_signal, int signal, struct kernel_siginfo *info, struct task_st
 	struct mark *acting = suffering ? 0 : watched(task);
 	if (!suffering && !acting)
 		return 0;
+	// In place of an address, 0 stands for the running thread and 1 for the kernel.
 	int code;
 	if (bpf_core_read(&code, sizeof(code), &info->si_code))
-		code = SI_KERNEL;
+		code = info ? SI_KERNEL : SI_USER;
+	// As it ends, the first process of a PID namespace kills its own threads.
+	if (task->tgid == target->tgid && task->flags & PF_EXITING)
+		return 0;
 	u32 sender = code == SI_USER || code == SI_QUEUE || code == SI_TKILL ? task->tgid : 0;
 	if (suffering && sender != target->tgid)
 		report(suffering, target, SIGHTING_SIGNAL_RECEIVED, signal, sender);
