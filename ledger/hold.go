@@ -46,9 +46,10 @@ func (holds Holds) Cover(id record.StreamID) bool { return holds.refusal(id) != 
 
 func (holds Holds) refusal(id record.StreamID) error {
 	for _, h := range holds {
-		if h.Session == (record.StreamID{}) {
+		switch h.Session {
+		case record.StreamID{}:
 			return fmt.Errorf("the tenant is %w %q; nothing of it is erased until that hold ends", ErrHeld, h.Name)
-		} else if h.Session == id {
+		case id:
 			return fmt.Errorf("session %s is %w %q; nothing of it is erased until that hold ends", id, ErrHeld, h.Name)
 		}
 	}

@@ -32,7 +32,7 @@ counts what it lacks and exits 3. The tenant's stream records that details were
 withheld, but not the pattern.`,
 		Example: `  glassbox bundle last -o job.zip
   glassbox bundle last -o job.zip --withhold-kind disk.content --withhold '(?i)alice'`,
-		Args:    oneArgument(sessionArgument),
+		Args: oneArgument(sessionArgument),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if path == "" {
 				return wrongCall(cmd, errors.New("-o is required: name the zip file to write"))

@@ -13,6 +13,9 @@ import (
 	"github.com/glassbox/glassbox/ledger/record"
 )
 
+// hostStream names the stream for what concerns no one tenant.
+const hostStream = "host"
+
 func localKeys(cmd *cobra.Command) ([]string, error) {
 	dir, err := dataDir()
 	if err != nil {
@@ -48,20 +51,28 @@ func readSession(cmd *cobra.Command, name string, read eventReader) error {
 }
 
 // withSession finds the session that name stands for, and lends it to use.
-func withSession(cmd *cobra.Command, name string, use func(*ledger.Ledger, record.StreamID) error) (err error) {
+func withSession(cmd *cobra.Command, name string, use func(*ledger.Ledger, record.StreamID) error) error {
 	id, err := parseSession(name)
 	tenant, isTenant := strings.CutPrefix(name, tenantPrefix)
-	if err != nil && !isTenant {
+	if err != nil && !isTenant && name != hostStream {
 		return wrongCall(cmd, err)
 	}
 	l, err := openRecovered(cmd)
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, l.Close()) }()
-	if name == lastSession {
+	defer func() {
+		// What was read is sound, also while nothing can be signed.
+		if err := l.Close(); err != nil {
+			warn(cmd, "%v", err)
+		}
+	}()
+	switch {
+	case name == lastSession:
 		id, err = l.Last()
-	} else if isTenant {
+	case name == hostStream:
+		id, err = l.HostStream()
+	case isTenant:
 		id, err = l.TenantStream(tenant)
 	}
 	if err != nil {

@@ -193,6 +193,9 @@ func (s *Service) start(ctx context.Context, spec hostagent.Spec) (*hostagent.Se
 		return nil, context.Cause(ctx)
 	}
 	started, err := s.parts.Host.Start(ctx, s.parts.Records, spec)
+	if ended := (*hostagent.Ended)(nil); errors.As(err, &ended) {
+		s.metrics.sessions.WithLabelValues(ended.Reason).Inc()
+	}
 	if err != nil && ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
