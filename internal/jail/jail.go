@@ -35,8 +35,10 @@ type Spec struct {
 	Path string
 	Args []string
 	// Files become descriptors 3 and up.
-	Files  []*os.File
-	Stderr io.Writer
+	Files []*os.File
+	// Each that is nil is /dev/null.
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
 	// Visible lists the files and folders it may read, where they exist.
 	Visible []string
 	// Devices lists the device nodes it may use.
@@ -112,7 +114,8 @@ func start(spec Spec, group *cgroup, namespaces bool) (*Process, error) {
 	defer release.Close()
 	cmd := &exec.Cmd{
 		Path: "/proc/self/exe", Args: []string{jailerName, string(orders)}, Env: []string{}, Dir: "/",
-		Stderr: spec.Stderr, ExtraFiles: append(spec.Files[:len(spec.Files):len(spec.Files)], reporter, held),
+		Stdin: spec.Stdin, Stdout: spec.Stdout, Stderr: spec.Stderr,
+		ExtraFiles:  append(spec.Files[:len(spec.Files):len(spec.Files)], reporter, held),
 		SysProcAttr: attributes(namespaces),
 	}
 	pidfd := -1
