@@ -70,7 +70,7 @@ Reading a bundle does not verify it; 'glassbox verify' does.`,
 			switch _, notSession := parseSession(args[0]); {
 			case config != "":
 				return archivedEvents(cmd, config, args[0], showAs)
-			case strings.HasPrefix(args[0], tenantPrefix) && !follow:
+			case (strings.HasPrefix(args[0], tenantPrefix) || args[0] == "host") && !follow:
 				return readSession(cmd, args[0], showAs(localOwner{}))
 			case follow, notSession == nil && useServer():
 				return orDataFolder(cmd, args[0], readRemote(cmd, args[0], follow, showAs(&remoteOwner{cmd: cmd})))

@@ -60,6 +60,7 @@ damaged, the others are still searched, and it is 1.`,
 	flags.StringVar(&s.given.Sha256, "sha256", "", "a program, transferred file or package with this `DIGEST`")
 	flags.StringSliceVar(&s.given.Kinds, "kind", nil, "only this `KIND`, such as package.install or dns; repeat it, or use commas")
 	flags.StringVar(&s.given.Outcome, "outcome", "", "only this `OUTCOME`: attempt, success, failure or denied")
+	flags.StringVar(&s.given.Source, "source", "", "only this `SOURCE`, such as guest-kernel, gateway or disk")
 	flags.Var(&s.since, "since", "from this `TIME` on: "+timeForms)
 	flags.Var(&s.until, "until", "before this `TIME`")
 	flags.StringVar(&s.format, "format", "text", "write this `FORMAT`: text, json, ocsf, cef or csv")
@@ -104,7 +105,7 @@ func (s *search) run() error {
 
 func (s *search) parseFilter() error {
 	// An unset shell variable must not make every event look like a match.
-	for _, name := range []string{"package", "domain", "program", "path", "sha256", "outcome", "tenant"} {
+	for _, name := range []string{"package", "domain", "program", "path", "sha256", "outcome", "source", "tenant"} {
 		if flag := s.cmd.Flag(name); flag.Changed && flag.Value.String() == "" {
 			return fmt.Errorf("--%s is empty; give it a value, or leave it out", name)
 		}

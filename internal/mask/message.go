@@ -13,7 +13,10 @@ import (
 // masked, a caller could blank who acted, or why, by calling that a secret.
 var (
 	ownMessages = []protoreflect.Name{"Caller", "Policy", "Runtime", "Template", "Coverage"}
-	ownFields   = []protoreflect.Name{"reason", "rule", "limit", "limits_hit", "state", "protocol", "manager", "result", "via", "action", "operation", "checked"}
+	ownFields   = []protoreflect.Name{
+		"reason", "rule", "limit", "limits_hit", "state", "protocol", "manager", "result", "via", "action", "operation", "checked",
+		"change", "differs", "occasion", "call", "examined",
+	}
 )
 
 // Detail masks an event's detail in place, and marks it if that changed it.
