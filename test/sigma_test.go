@@ -14,6 +14,8 @@ import (
 	"syscall"
 	"testing"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/glassbox/glassbox/internal/event"
 	"github.com/glassbox/glassbox/internal/testworld"
 	"github.com/glassbox/glassbox/ledger"
@@ -67,12 +69,21 @@ func TestSigmaRulesFireOnARealSessionAndNotOnAHarmlessOne(t *testing.T) {
 	eventually(t, "QEMU has ended", func() bool { return hasEnded(thief.vm.GetHostPid()) })
 	thieving := h.must("events", "last", "--format", "ocsf")
 
-	// Only a guest that lies causes a finding, so this one is put in the ledger directly.
+	// Only a guest that lies causes a finding, so these are put in the ledger directly.
 	records := succeeds(ledger.Open(t.Context(), h.data))(t)
 	defer records.Close()
 	stream := succeeds(records.Create(t.Context(), "local"))(t)
 	if err := stream.Append(ledger.Entry{Kind: event.Finding, Source: event.SourceHypervisor, Outcome: event.Failure}); err != nil {
 		t.Fatal(err)
+	}
+	for _, each := range [][3]string{
+		{event.SourceHostKernel, event.FindingEscape, "/bin/sh"},
+		{event.SourceDisk, event.FindingUnreportedFile, "/job/a"},
+		{event.SourceGateway, event.FindingUnreportedConnection, "198.18.0.2:443"},
+		{event.SourceDisk, event.FindingUnreadableDisk, ""},
+	} {
+		detail := &glassboxv1.Detail{Body: &glassboxv1.Detail_Finding{Finding: &glassboxv1.Finding{Reason: each[1], Subject: []byte(each[2])}}}
+		noError(t, stream.Append(ledger.Entry{Kind: event.Finding, Source: each[0], Outcome: event.Failure, Detail: succeeds(proto.Marshal(detail))(t)}))
 	}
 	succeeds(stream.Close(t.Context()))(t)
 	all := harmless + thieving + h.must("events", "last", "--format", "ocsf")
@@ -87,7 +98,10 @@ func TestSigmaRulesFireOnARealSessionAndNotOnAHarmlessOne(t *testing.T) {
 		"Download Piped to a Shell in a Script": {"process.exec curl", "process.exec bash -s"},
 		"Credential Read Followed by Egress":    {"file.read /root/.aws/credentials", "dns.query A api.example"},
 		"Burst of Denied DNS Queries":           {"denied: dns.query A part1.secret.example", "part12.secret.example"},
-		"Ledger Finding or Gap":                 {"gap host_restart", "finding"},
+		"Ledger Finding or Gap": {
+			"gap host_restart", "finding\n", "finding escape: /bin/sh", "finding unreported_file: /job/a",
+			"finding unreported_connection: 198.18.0.2:443", "finding unreadable_disk",
+		},
 	}
 	if rules := slices.Sorted(maps.Keys(matches)); !slices.Equal(rules, slices.Sorted(maps.Keys(want))) {
 		t.Errorf("the rules are %q", rules)

@@ -23,20 +23,27 @@ func (d *draft) vmm() string {
 		d.Process = d.Actor.Process
 	}
 	var subject string
+	if len(action.GetPath()) > 0 {
+		subject = escape.Word(action.GetPath())
+	}
 	switch d.e.Kind {
 	case event.VMMExec:
-		d.LaunchTypeID, subject = execed, escape.Word(action.GetPath())
+		d.LaunchTypeID = execed
 		if d.Process.File = newFile(action.GetPath(), nil); d.Process.File != nil {
 			d.Process.Name = d.Process.File.Name
 		}
 	case event.VMMOpen:
-		d.File, subject = newFile(action.GetPath(), nil), escape.Word(action.GetPath())
+		d.File = newFile(action.GetPath(), nil)
 	case event.VMMSocket:
-		subject = words(text(action.GetCall()), fmt.Sprint("family ", action.GetFamily()))
+		subject = fmt.Sprint("family ", action.GetFamily())
 	case event.VMMSignal:
-		subject = fmt.Sprintf("%d with pid %d", action.GetSignal(), action.GetOtherPid())
+		way := "to"
+		if action.GetCall() == "" {
+			way = "from"
+		}
+		subject = fmt.Sprintf("%d %s pid %d", action.GetSignal(), way, action.GetOtherPid())
 	}
-	if action.GetUnexpected() {
+	if subject = words(text(action.GetCall()), subject); action.GetUnexpected() {
 		return words("unexpected:", subject)
 	}
 	return subject

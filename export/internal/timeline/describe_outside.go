@@ -1,6 +1,7 @@
 package timeline
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -16,17 +17,21 @@ func vmmAction(s subject) line {
 		when(action.GetCount() > 1, "%d times", action.GetCount()),
 		when(s.Outcome == event.Failure, "failed"),
 		fmt.Sprint("host pid ", action.GetPid()))}
-	switch s.Kind {
-	case event.VMMExec:
-		l.text = "VMM: run " + s.cut(escape.Word(action.GetPath()))
-	case event.VMMOpen:
-		l.text = "VMM: open " + s.cut(escape.Word(action.GetPath()))
-	case event.VMMSocket:
-		l.text = "VMM: " + join(text(action.GetCall()), family(action.GetFamily()))
-	case event.VMMSignal:
-		l.text = "VMM: " + signal(action.GetSignal()) + when(action.GetOtherPid() != 0, ", with host pid %d", action.GetOtherPid())
-	default:
+	// The call is the verb, since a kind also covers its relatives: fork, ptrace, io_uring_setup.
+	verb := text(cmp.Or(action.GetCall(), strings.TrimPrefix(s.Kind, "vmm.")))
+	switch {
+	case s.Kind == event.VMMOOM:
 		l.level, l.text = alert, "VMM KILLED by the host's kernel: out of memory"
+	case s.Kind == event.VMMSignal && action.GetCall() == "" && action.GetOtherPid() == 0:
+		l.text = "VMM: receive " + signal(action.GetSignal()) + " from the kernel"
+	case s.Kind == event.VMMSignal && action.GetCall() == "":
+		l.text = fmt.Sprintf("VMM: receive %s from host pid %d", signal(action.GetSignal()), action.GetOtherPid())
+	default:
+		l.text = "VMM: " + join(
+			verb+when(len(action.GetPath()) > 0, " %s", s.cut(escape.Word(action.GetPath()))),
+			family(action.GetFamily()),
+			when(action.GetSignal() != 0, "%s", signal(action.GetSignal())),
+			when(action.GetOtherPid() != 0, "to pid %d", action.GetOtherPid()))
 	}
 	if action.GetUnexpected() {
 		l.level, l.text = alert, "UNEXPECTED of the "+l.text

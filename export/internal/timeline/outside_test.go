@@ -12,6 +12,7 @@ func (s *script) watchedFromOutside() {
 	s.call(event.VMMExec, event.Success, `vmm {pid: 9 path: "/usr/bin/qemu"}`)
 	s.call(event.VMMOpen, event.Failure, `vmm {pid: 9 path: "/dev/null" flags: 2 count: 3}`)
 	s.call(event.VMMSocket, event.Success, `vmm {pid: 9 call: "socket" family: 1}`)
+	s.call(event.VMMSignal, event.Success, `vmm {pid: 9 signal: 9 other_pid: 8}`)
 	s.call(event.DiskChange, event.Success, `disk_change {path: "/job/a" change: "changed" differs: ["content", "mode"] mode: 0100600 uid: 7 size: 7 sha256: "\xab" kept: true}`)
 	s.call(event.DiskContent, event.Success, `disk_content {path: "/job/a" data: "private"}`)
 	s.call(event.DiskChange, event.Success, `disk_change {path: "/opt" change: "deleted" mode: 040755}`)
@@ -28,9 +29,10 @@ func TestOrdinaryEvidenceFromOutsideTakesOneLine(t *testing.T) {
 	s.watchedFromOutside()
 	s.call("later.kind", event.Success, `disk_content {data: "private"}`)
 	s.wantRows(
-		"VMM: run /usr/bin/qemu  (host pid 9)",
+		"VMM: exec /usr/bin/qemu  (host pid 9)",
 		"VMM: open /dev/null  (flags 02, 3 times, failed, host pid 9)",
 		"VMM: socket, unix  (host pid 9)",
+		"VMM: receive SIGKILL from host pid 8  (host pid 9)",
 		"changed /job/a  (in content and mode, 7 B, sha256:ab, mode 600, owner 7:0, kept)",
 		"kept 7 B of /job/a",
 		"deleted /opt  (folder)",
@@ -42,12 +44,14 @@ func TestOrdinaryEvidenceFromOutsideTakesOneLine(t *testing.T) {
 func TestAnEscapeStandsOut(t *testing.T) {
 	s := newScript(t, Options{})
 	s.call(event.VMMExec, event.Success, `vmm {pid: 9 path: "/bin/sh" unexpected: true}`)
+	s.call(event.VMMSignal, event.Success, `vmm {pid: 9 call: "kill" signal: 15 other_pid: 1 unexpected: true}`)
 	s.call(event.VMMOOM, event.Success, `vmm {pid: 9}`)
 	s.call(event.Finding, event.Failure, `finding {reason: "escape" message: "it ran a program" subject: "/bin/sh"}`)
 	s.call(event.DiskScan, event.Failure, `disk_scan {occasion: "close" message: "too deep"}`)
 	s.call(event.SessionClose, event.Failure, `session_close {reason: "escape"}`)
 	s.wantRows(
-		"!UNEXPECTED of the VMM: run /bin/sh  (host pid 9)",
+		"!UNEXPECTED of the VMM: exec /bin/sh  (host pid 9)",
+		"!UNEXPECTED of the VMM: kill, SIGTERM, to pid 1  (host pid 9)",
 		"!VMM KILLED by the host's kernel: out of memory  (host pid 9)",
 		"!FINDING against the VMM: escape /bin/sh, it ran a program",
 		"!disk read at close: no change found; STOPPED EARLY: too deep  (not frozen, so changes may be missing)",
