@@ -127,6 +127,7 @@ linters:
             - "${base-path}/ledger/bundle/**"
             - "${base-path}/ledger/internal/archive/**"
             - "${base-path}/ledger/internal/chain/**"
+            - "${base-path}/ledger/internal/stamp/**"
             - "${base-path}/ledger/internal/wire/**"
             - "${base-path}/ledger/record/**"
             - "${base-path}/ledger/verify/**"
@@ -140,6 +141,7 @@ linters:
             - github.com/glassbox/glassbox/ledger/bundle
             - github.com/glassbox/glassbox/ledger/internal/archive
             - github.com/glassbox/glassbox/ledger/internal/chain
+            - github.com/glassbox/glassbox/ledger/internal/stamp
             - github.com/glassbox/glassbox/ledger/internal/wire
             - github.com/glassbox/glassbox/ledger/record
             - github.com/glassbox/glassbox/ledger/verify

@@ -14,6 +14,7 @@ import (
 
 	"github.com/glassbox/glassbox/api/internal/audit"
 	"github.com/glassbox/glassbox/api/internal/sessions"
+	"github.com/glassbox/glassbox/api/internal/tiles"
 	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
 	"github.com/glassbox/glassbox/proto/glassbox/v1/glassboxv1connect"
 )
@@ -47,6 +48,7 @@ func (s *server) routes() http.Handler {
 	plain(run, "/v1/sessions/{id}/ports/{port}/http/{path...}", s.sessions.ServePort)
 	plain(run, "GET /v1/sessions/{id}/ports/{port}/tunnel", s.sessions.ServeTunnel)
 	plain(auditor, "GET /v1/sessions/{id}/bundle", evidence.ServeBundle)
+	plain(auditor, "GET /v1/tenant/bundle", evidence.ServeTenantBundle)
 
 	// These tell nothing of any tenant, and need no key.
 	reflector := grpcreflect.NewStaticReflector(
@@ -57,6 +59,7 @@ func (s *server) routes() http.Handler {
 	mux.Handle(grpcreflect.NewHandlerV1(reflector, small))
 	mux.Handle(grpcreflect.NewHandlerV1Alpha(reflector, small))
 	mux.Handle(grpchealth.NewHandler(readiness{s}, small))
+	mux.Handle("GET /log/", http.StripPrefix("/log/", tiles.Handler(s.keys.service.Records, s.log)))
 	s.metrics.MustRegister(witnessMetrics(s.keys.service.Records)...)
 	mux.Handle("GET /metrics", promhttp.HandlerFor(s.metrics, promhttp.HandlerOpts{MaxRequestsInFlight: 4}))
 	mux.HandleFunc("GET /livez", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })

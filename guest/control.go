@@ -53,6 +53,8 @@ func control(request *guestv1.ControlRequest, reply *guestv1.ControlReply) error
 		defer work.Close()
 		// Frozen, so that nothing asked for at the last moment acts after the last record.
 		return errors.Join(apply(setting{agentCgroup + "/cgroup.freeze", 1}, setting{workCgroup + "/cgroup.freeze", 1}), cgroup.Kill(work))
+	case *guestv1.ControlRequest_Freeze:
+		return freezeDisk()
 	case *guestv1.ControlRequest_Throttling:
 		stat, err := os.ReadFile(workCgroup + "/cpu.stat")
 		if err != nil {
@@ -113,4 +115,19 @@ func limitDisk(size uint64) error {
 		return fmt.Errorf("the disk has %d free blocks, not %d", disk.Bfree, wanted)
 	}
 	return apply(setting{"/sys/fs/ext4/vdb/reserved_clusters", disk.Bfree - wanted})
+}
+
+// freezeDisk leaves the disk whole and its journal empty, for the host to read.
+func freezeDisk() error {
+	const fifreeze = 0xc0045877
+	disk, err := os.Open(diskDir)
+	if err != nil {
+		return err
+	}
+	defer disk.Close()
+	// A freeze waits out three grace periods, which is most of its time unless they are hurried.
+	if err := apply(setting{"/sys/kernel/rcu_expedited", 1}); err != nil {
+		return err
+	}
+	return unix.IoctlSetInt(int(disk.Fd()), fifreeze, 0)
 }

@@ -72,7 +72,8 @@ func mountRoot() error {
 	if err != nil {
 		return err
 	}
-	layers := fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s,redirect_dir=on", lowerDir, upper, work)
+	// The host reads the upper layer itself, and knows no metacopy or index.
+	layers := fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s,redirect_dir=on,metacopy=off,index=off", lowerDir, upper, work)
 	return mountAll(
 		mount{"overlay", rootDir, "overlay", unix.MS_NODEV | unix.MS_NOATIME, layers},
 		mount{"sysfs", rootDir + "/sys", "sysfs", inert | unix.MS_RDONLY, ""},

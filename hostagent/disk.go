@@ -3,19 +3,72 @@
 package hostagent
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 
+	"github.com/glassbox/glassbox/collectors/disk"
+	"github.com/glassbox/glassbox/hostagent/internal/template"
+	"github.com/glassbox/glassbox/internal/event"
 	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
 )
 
-// sessionDisk is the host's own hold on a session's disk.
-type sessionDisk struct{}
+// sessionDisk is what the host knows of a session's disk.
+type sessionDisk struct {
+	frozen, read bool
+	// missing is why the record may lack some of its changes.
+	missing string
+}
 
 // freezeDisk has the guest write everything out, once the workload is dead.
-func (s *Session) freezeDisk(context.Context) error { return nil }
+func (s *Session) freezeDisk(ctx context.Context) error {
+	if err := s.guest.Freeze(ctx); err != nil {
+		return fmt.Errorf("freeze the disk: %w", err)
+	}
+	s.disk.frozen = true
+	return nil
+}
 
 // readDisk records what differs from the template, once the VMM is gone, and
 // shows each change to seen before it is masked. It lets go of the disk.
-func (s *Session) readDisk(_ context.Context, _ func(*glassboxv1.DiskChange)) {}
+func (s *Session) readDisk(ctx context.Context, seen func(*glassboxv1.DiskChange)) {
+	clone, started := s.vm.(*template.Clone)
+	if !started {
+		s.disk.missing = "the VM did not start"
+		return
+	}
+	defer clone.Discard()
+	program, err := template.FindTool(disk.Program)
+	if err = cmp.Or(s.record.Err(), err); err != nil {
+		s.disk.missing = text(err.Error())
+		return
+	}
+	scan := disk.Read(ctx, disk.Reading{
+		// The VMM's jail is gone, and recovery clears away one of this name.
+		Program: program, Jail: s.ID().String(),
+		Root: clone.Root, Template: clone.TemplateDisk, Session: clone.Disk,
+		Occasion: "close", Frozen: s.disk.frozen, Evidence: s.policy.GetEvidence(), Mask: s.secrets.Mask(),
+	}, func(found event.Observation) error {
+		if found.Kind == event.DiskChange {
+			seen(found.Detail.GetDiskChange())
+		}
+		return s.record.append(event.SourceDisk, found)
+	})
+	// A coverage statement is never masked, so it quotes no file's name.
+	s.disk.read = true
+	switch {
+	case !scan.GetFrozen():
+		s.disk.missing = "the VM stopped before the guest had written its disk out"
+	case scan.GetMessage() != "":
+		s.disk.missing = "the reading is incomplete; disk.scan says why"
+	}
+}
 
-func (d *sessionDisk) cover(*glassboxv1.Coverage) {}
+func (d *sessionDisk) cover(coverage *glassboxv1.Coverage) {
+	if d.read {
+		coverage.Sensors = append(coverage.Sensors, event.SourceDisk)
+	}
+	if d.missing != "" {
+		coverage.Missing[event.SourceDisk] = d.missing
+	}
+}

@@ -2,7 +2,6 @@ package ledger
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"time"
@@ -97,39 +96,29 @@ func (l *Ledger) WriteBundle(ctx context.Context, w io.Writer, id record.StreamI
 // WriteBundleWithout leaves out the details that withheld picks. Unless that is
 // nil, the tenant's stream says how many, and for which caller, before anything is written.
 func (l *Ledger) WriteBundleWithout(ctx context.Context, w io.Writer, id record.StreamID, withheld func(record.Event) bool) error {
-	stream, err := l.flushedSnapshot(ctx, id)
+	c, err := l.cover(ctx, id)
 	if err != nil {
 		return err
 	}
-	defer stream.Close()
-	if stream.Logged == 0 {
-		return fmt.Errorf("nothing of session %s is signed yet: %s", id, awaitSignature)
-	}
+	defer c.Close()
 	if withheld != nil {
-		if err := l.announceWithholding(ctx, stream.Seals, withheld); err != nil {
+		if err := l.announceWithholding(ctx, c.stream.Seals, withheld); err != nil {
 			return err
 		}
 	}
-	b := archive.Begin(contextWriter{ctx, w}, time.Unix(0, stream.Last.Time))
-	writeEvents(b, "", stream.Seals, withheld)
-	// An erasure is logged before it destroys, so an annex read now names every
-	// detail that was found erased.
-	annex, err := l.snapshot(chain.AnnexID(id))
-	if err == nil {
-		defer annex.Close()
-	} else if !errors.Is(err, ErrNotFound) {
+	b := archive.Begin(contextWriter{ctx, w}, time.Unix(0, c.stream.Last.Time))
+	writeEvents(b, "", c.stream.Seals, withheld)
+	if newer, err := l.coverErasures(ctx, c); err != nil {
 		return err
+	} else if newer != nil {
+		defer newer.Close()
+		c = newer
 	}
-	// A checkpoint read now covers every leaf that the snapshots know of.
-	view, err := l.bundleView(ctx, stream, annex)
-	if err != nil {
-		return err
-	}
-	b.Bytes(archive.Checkpoint, view.Checkpoint)
-	writeSeals(b, view, "", stream.Seals)
-	if annex != nil && annex.Logged > 0 {
-		writeEvents(b, archive.AnnexPrefix, annex.Seals, withheld)
-		writeSeals(b, view, archive.AnnexPrefix, annex.Seals)
+	b.Bytes(archive.Checkpoint, c.view.Checkpoint)
+	writeSeals(b, c.view, "", c.stream.Seals)
+	if c.annexSeals() > 0 {
+		writeEvents(b, archive.AnnexPrefix, c.annex.Seals, withheld)
+		writeSeals(b, c.view, archive.AnnexPrefix, c.annex.Seals)
 	}
 	return b.Close()
 }

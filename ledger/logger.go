@@ -189,6 +189,7 @@ func (g *logger) write(ctx context.Context, w *hostlog.Writer, batch map[record.
 	if err != nil {
 		return err
 	}
+	defer g.ledger.witnessing.offer(w.Size())
 	for _, run := range runs {
 		count := uint64(len(run.leaves))
 		failures[run.id] = store.RecordLeaves(g.ledger.disk, g.ledger.streamDir(run.id), run.first, count, index, run.shared)

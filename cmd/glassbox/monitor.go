@@ -1,5 +1,202 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
 
-func newMonitorCommand() *cobra.Command { return &cobra.Command{Use: "monitor"} }
+	"github.com/spf13/cobra"
+
+	"github.com/glassbox/glassbox/cmd/glassbox/internal/monitorstate"
+	"github.com/glassbox/glassbox/internal/escape"
+	"github.com/glassbox/glassbox/ledger/logcheck"
+	"github.com/glassbox/glassbox/ledger/verify"
+)
+
+const shortestInterval = 100 * time.Millisecond
+
+type monitor struct {
+	cmd       *cobra.Command
+	keyPaths  []string
+	statePath string
+	once      bool
+	every     time.Duration
+	others    vouching
+
+	log   *logcheck.Log
+	state *monitorstate.State
+	// said is the last news, which is not repeated.
+	said string
+}
+
+func newMonitorCommand() *cobra.Command {
+	m := &monitor{}
+	m.cmd = &cobra.Command{
+		Use:   "monitor (URL | FOLDER) --key FILE",
+		Short: "Follow a host's log, and raise an alarm if it is rewritten",
+		Long: `Follow a host's log. Each look checks that it still begins with what it held
+before, checks every new entry, and keeps the newest checkpoint. It needs no API
+key. Run it where the host's operator cannot reach its state.
+
+A fork, a rollback, entries that do not match or a second history of a stream end
+it with an alarm, and the checkpoints are kept beside the state as evidence. An
+outage or a stale cache is reported, and it looks again.
+
+Exit codes:
+  0  with --once: the log is sound
+  1  alarm
+  2  no verdict: a wrong call or, with --once, the log cannot be read
+  3  with --once: the log is sound, but lacks the witnesses that were asked for`,
+		Example:     "  glassbox monitor https://host.example/log --key host.pub --state host.state",
+		Args:        oneArgument("the log's URL or folder"),
+		Annotations: map[string]string{failureCode: "2"},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			ctx, stop := untilSignal(cmd.Context())
+			defer stop()
+			return m.run(ctx, args[0])
+		},
+	}
+	flags := m.cmd.Flags()
+	flags.StringArrayVar(&m.keyPaths, "key", nil, keyHelp)
+	flags.StringVar(&m.statePath, "state", "", "keep the last checkpoint in this `FILE`; by default one in ~/.local/state/glassbox-monitor")
+	flags.BoolVar(&m.once, "once", false, "look once, and exit")
+	flags.DurationVar(&m.every, "every", 10*time.Second, "wait this long between looks")
+	m.others.addFlags(m.cmd)
+	return m.cmd
+}
+
+// trustedBy reads the keys, and whom else a checker trusts.
+func trustedBy(keyPaths []string, others *vouching) (verify.Options, error) {
+	options, err := readTrust(keyPaths, "", false)
+	if err == nil {
+		err = others.apply(&options)
+	}
+	return options, err
+}
+
+func (m *monitor) run(ctx context.Context, place string) (err error) {
+	if m.every < shortestInterval {
+		return fmt.Errorf("--every must be at least %v", shortestInterval)
+	}
+	options, err := trustedBy(m.keyPaths, &m.others)
+	if err != nil {
+		return err
+	}
+	if m.log, err = logcheck.Open(place); err != nil {
+		return err
+	}
+	defer m.log.Close()
+	if m.statePath == "" && m.cmd.Flags().Changed("state") {
+		return errors.New("--state is empty; name a file")
+	} else if m.statePath == "" {
+		if m.statePath, err = defaultState(options.Keys); err != nil {
+			return err
+		}
+	}
+	if m.state, err = monitorstate.Open(m.statePath); err != nil {
+		return err
+	}
+	defer m.state.Close()
+	if m.state.Last() == nil {
+		warn(m.cmd, "%s is new, so the first look has nothing earlier to compare with", m.statePath)
+	}
+	for {
+		lacking, err := m.look(ctx, options)
+		alarm, raised := errors.AsType[*logcheck.Alarm](err)
+		switch {
+		case raised:
+			return m.raise(alarm)
+		case m.once && lacking:
+			return exitError{code: int(verify.Incomplete)}
+		case m.once, ctx.Err() != nil && err != nil:
+			return interrupted(ctx, err)
+		case err != nil && m.isNews(err.Error()):
+			warn(m.cmd, "%s no verdict, trying again every %v: %v", timeNow(), m.every, err)
+		}
+		select {
+		case <-ctx.Done():
+			return interrupted(ctx, ctx.Err())
+		case <-time.After(m.every):
+		}
+		// A new key needs no restart. A file that is being rewritten, or was a pipe, changes nothing.
+		if fresh, err := trustedBy(m.keyPaths, &m.others); err == nil {
+			options = fresh
+		}
+	}
+}
+
+func (m *monitor) isNews(news string) bool {
+	old := m.said
+	m.said = news
+	return news != old
+}
+
+func timeNow() string { return time.Now().UTC().Format(time.RFC3339) }
+
+func (m *monitor) look(ctx context.Context, options verify.Options) (lacking bool, _ error) {
+	m.state.Keys = options.Keys
+	now, err := m.log.Follow(ctx, options, m.state)
+	if err != nil {
+		return false, err
+	}
+	news := fmt.Sprintf("ok: %s has %d entries", now.Origin, now.Tree.N)
+	if v := now.Vouching; v != nil && len(v.Lacking) > 0 {
+		news, lacking = fmt.Sprintf("unvouched: %s has %d entries; %s", now.Origin, now.Tree.N, strings.Join(v.Lacking, "; ")), true
+	} else if v != nil {
+		news += fmt.Sprintf("; others vouch that %d existed by %s", v.Tree.N, wholeSecond(v.ExistedBy))
+	}
+	if m.isNews(news) {
+		_, err = fmt.Fprintln(m.cmd.OutOrStdout(), timeNow(), escape.Line(news))
+	}
+	return lacking, err
+}
+
+// raise exits 1 whatever else fails.
+func (m *monitor) raise(alarm *logcheck.Alarm) error {
+	var out verdictText
+	fmt.Fprintf(&out, "ALARM: %s. Do not rely on this log.\n\n", alarm.Kind)
+	out.field("time", "%s", timeNow())
+	out.field("why", "%s", alarm.Why)
+	if folder, err := m.state.KeepEvidence(alarm); err == nil {
+		out.field("evidence", "%s", folder)
+	} else {
+		out.field("evidence", "could not be kept (%v), so here it is", err)
+		out.list("The earlier checkpoint:", strings.Split(string(alarm.Earlier), "\n"))
+		out.list("The later checkpoint:", strings.Split(string(alarm.Later), "\n"))
+	}
+	_, err := io.WriteString(m.cmd.OutOrStdout(), out.String())
+	return exitError{int(verify.Altered), err}
+}
+
+// signsFor returns the name of the log that a key signs for.
+func signsFor(key verify.Key) string {
+	origin, _, _ := strings.Cut(key.String(), "+")
+	return origin
+}
+
+// defaultState is named after the keys' log, so that no answer can choose it.
+func defaultState(keys []verify.Key) (string, error) {
+	origin := signsFor(keys[0])
+	for _, key := range keys {
+		if signsFor(key) != origin {
+			return "", errors.New("the keys are of more than one log, so --state is required")
+		}
+	}
+	folder := os.Getenv("XDG_STATE_HOME")
+	if !filepath.IsAbs(folder) {
+		home, err := os.UserHomeDir()
+		if err != nil {
+			return "", fmt.Errorf("%w, so --state is required", err)
+		}
+		folder = filepath.Join(home, ".local", "state")
+	}
+	folder = filepath.Join(folder, "glassbox-monitor")
+	name := sha256.Sum256([]byte(origin))
+	return filepath.Join(folder, fmt.Sprintf("%x", name[:16])), os.MkdirAll(folder, 0o700)
+}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -11,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/glassbox/glassbox/internal/escape"
+	"github.com/glassbox/glassbox/ledger/logcheck"
 	"github.com/glassbox/glassbox/ledger/record"
 	"github.com/glassbox/glassbox/ledger/verify"
 )
@@ -18,9 +20,11 @@ import (
 // maxTrustFile bounds a key file or a receipt.
 const maxTrustFile = 1 << 20
 
+const keyHelp = "trust the public keys in this `FILE`; required, and may be repeated"
+
 func newVerifyCommand() *cobra.Command {
 	var keyPaths []string
-	var receiptPath string
+	var receiptPath, logPlace string
 	var others vouching
 	cmd := &cobra.Command{
 		Use:   "verify BUNDLE --key FILE",
@@ -30,13 +34,17 @@ func newVerifyCommand() *cobra.Command {
 Nothing in the bundle is taken on trust, so get the key by another route than
 the bundle itself: it is what 'glassbox pubkey' prints on the host.
 
+With --log it also reads the host's whole log, which shows a session that was
+cut short or has a second history.
+
 Exit codes:
   0  intact and complete
   1  altered, or not signed by a trusted key
-  2  no verdict: a wrong call, or the file is not a bundle
+  2  no verdict: a wrong call, the file is not a bundle, or the log cannot be read
   3  intact as far as it goes, but incomplete`,
-		Example: "  glassbox verify job.zip --key host.pub",
-		Args:    oneArgument("a bundle file"),
+		Example: `  glassbox verify job.zip --key host.pub
+  glassbox verify job.zip --key host.pub --log https://host.example/log`,
+		Args: oneArgument("a bundle file"),
 		// Exit code 1 accuses someone, so no ordinary failure may use it.
 		Annotations: map[string]string{failureCode: "2"},
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -52,20 +60,36 @@ Exit codes:
 				return err
 			}
 			defer file.Close()
-			report, err := verify.Bundle(file, size, options)
+			var report logcheck.Report
+			withLog := cmd.Flags().Changed("log")
+			if withLog {
+				report, err = verifyWithLog(cmd.Context(), logPlace, file, size, options)
+			} else {
+				report.Report, err = verify.Bundle(file, size, options)
+			}
 			if err != nil {
 				return fmt.Errorf("%s: %w", args[0], err)
 			}
-			if _, err := io.WriteString(cmd.OutOrStdout(), explainReport(report, options.Receipt != nil)); err != nil {
+			if _, err := io.WriteString(cmd.OutOrStdout(), explainReport(report, options.Receipt != nil, withLog)); err != nil {
 				return err
 			}
 			return exitError{code: int(report.Verdict)}
 		},
 	}
-	cmd.Flags().StringArrayVar(&keyPaths, "key", nil, "trust the public keys in this `FILE`; required, and may be repeated")
+	cmd.Flags().StringArrayVar(&keyPaths, "key", nil, keyHelp)
 	cmd.Flags().StringVar(&receiptPath, "receipt", "", "also require the history that the receipt in this `FILE` pins")
+	cmd.Flags().StringVar(&logPlace, "log", "", "also search the host's log, at this `URL` or in this folder, for another or longer history")
 	others.addFlags(cmd)
 	return cmd
+}
+
+func verifyWithLog(ctx context.Context, place string, bundle io.ReaderAt, size int64, options verify.Options) (logcheck.Report, error) {
+	log, err := logcheck.Open(place)
+	if err != nil {
+		return logcheck.Report{}, fmt.Errorf("--log: %w", err)
+	}
+	defer log.Close()
+	return log.Verify(ctx, bundle, size, options)
 }
 
 func readTrust(keyPaths []string, receiptPath string, withReceipt bool) (verify.Options, error) {
@@ -109,18 +133,23 @@ func parseFile[T any](path string, parse func([]byte) (T, error)) (value T, err 
 	return value, nil
 }
 
-func explainReport(r verify.Report, withReceipt bool) string {
-	var out strings.Builder
-	field := func(label, format string, args ...any) {
-		fmt.Fprintf(&out, "  %-9s %s\n", label, escape.Line(fmt.Sprintf(format, args...)))
-	}
-	list := func(title string, items []string) {
-		fmt.Fprintf(&out, "\n%s\n", title)
-		for _, item := range items {
-			fmt.Fprintf(&out, "  - %s\n", escape.Line(item))
-		}
-	}
+// verdictText lays out a verdict, in which any text may be an adversary's.
+type verdictText struct{ strings.Builder }
 
+func (t *verdictText) field(label, format string, args ...any) {
+	fmt.Fprintf(t, "  %-9s %s\n", label, escape.Line(fmt.Sprintf(format, args...)))
+}
+
+func (t *verdictText) list(title string, items []string) {
+	fmt.Fprintf(t, "\n%s\n", title)
+	for _, item := range items {
+		fmt.Fprintf(t, "  - %s\n", escape.Line(item))
+	}
+}
+
+func explainReport(r logcheck.Report, withReceipt, withLog bool) string {
+	var out verdictText
+	field, list := out.field, out.list
 	switch r.Verdict {
 	case verify.Intact:
 		out.WriteString("INTACT: this record is complete, and has not changed since the host signed it.\n\n")
@@ -146,9 +175,15 @@ func explainReport(r verify.Report, withReceipt bool) string {
 		field("withheld", "the details of %d, which the host still has", r.Withheld)
 	}
 	field("signed by", "%s", r.Signer)
-	describeVouching(r, field)
+	describeVouching(r.Report, field)
 	if withReceipt {
 		field("receipt", "matches")
+	}
+	if withLog {
+		field("log", "agrees, in all its %d entries", r.Searched)
+	}
+	if r.ErasedSince {
+		field("since", "the log has an erasure from after this bundle was made, so the host may no longer have all these details")
 	}
 	list("Not checked:", append(r.NotChecked, "that what the session did was harmless ('glassbox events' shows what it did)"))
 	return out.String()

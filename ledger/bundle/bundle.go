@@ -27,6 +27,8 @@ var (
 type Bundle struct {
 	Stream         record.StreamID
 	Tenant, Origin string
+	// OfTenant means that it is a tenant's own stream.
+	OfTenant bool
 	// Count is how many events are sealed, and Closed whether for good.
 	Count  uint64
 	Closed bool
@@ -68,7 +70,7 @@ func open(r io.ReaderAt, size int64) (*Bundle, error) {
 	}
 	return &Bundle{
 		Stream: charter.Stream, Tenant: charter.Tenant, Origin: charter.Origin, Count: last.Count, Closed: last.Final,
-		archive: a, start: chain.Start(charter), head: last.Head,
+		OfTenant: charter.Role == wire.Tenant, archive: a, start: chain.Start(charter), head: last.Head,
 	}, nil
 }
 

@@ -44,10 +44,10 @@ func hash(domain, data []byte) (sum record.Hash) {
 
 // checkpoint is a state of the host log that a trusted key signed.
 type checkpoint struct {
-	origin, signer string
-	tree           tlog.Tree
-	// unchecked counts the signatures by other keys, such as witnesses'.
-	unchecked int
+	text, origin, signer string
+	tree                 tlog.Tree
+	// others are the signatures by other keys, such as witnesses'.
+	others []note.Signature
 }
 
 // UnknownSignerError is a checkpoint that no trusted key signed.
@@ -112,7 +112,7 @@ func openCheckpoint(signed []byte, keys []Key) (*checkpoint, error) {
 	if c.signer == "" {
 		return nil, fmt.Errorf("it is for the log %.100q, but the key that signed it is another log's", c.origin)
 	}
-	c.unchecked = len(n.UnverifiedSigs)
+	c.text, c.others = n.Text, n.UnverifiedSigs
 	return c, nil
 }
 

@@ -5,6 +5,7 @@
 package verify
 
 import (
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -50,6 +51,10 @@ type Options struct {
 	Keys []Key
 	// Receipt, if set, names a seal that the bundle must hold.
 	Receipt *record.Receipt
+	// Witnesses, if set, must have cosigned in a quorum.
+	Witnesses *Witnesses
+	// Authorities, if set, must have certified whoever made the checkpoint's timestamp.
+	Authorities *x509.CertPool
 }
 
 // Report is a verdict and its grounds. Its text is safe to print. If the verdict
@@ -75,6 +80,8 @@ type Report struct {
 	LogSize uint64
 	// Signer is the trusted key that signed, as its name and id.
 	Signer string
+	// Vouching is who else signed, and by when the record existed.
+	Vouching Vouching
 
 	Events, Seals uint64
 	// Closed means that the last seal is final.
@@ -135,6 +142,9 @@ func check(r io.ReaderAt, size int64, options Options, report *Report) error {
 		return &fault{"checkpoint", err}
 	}
 	log, err := openCheckpoint(signed, options.Keys)
+	if err == nil {
+		report.Vouching, err = log.vouch(signed, options)
+	}
 	if err != nil {
 		return &fault{"checkpoint", err}
 	}
@@ -169,7 +179,7 @@ func check(r io.ReaderAt, size int64, options Options, report *Report) error {
 		}
 		parent, reasons = ancestor.Parent, append(reasons, more...)
 	}
-	report.Incomplete, report.NotChecked = reasons, notChecked(main, parent, log)
+	report.Incomplete, report.NotChecked = append(reasons, report.Vouching.Lacking...), notChecked(main, parent, log.unvouched(report.Vouching))
 	return nil
 }
 
@@ -201,17 +211,14 @@ func checkAncestor(a *archive.Reader, prefix string, log *checkpoint, wanted rec
 	return s.charter, reasons, err
 }
 
-func notChecked(main *stream, parent record.Anchor, log *checkpoint) (notes []string) {
+func notChecked(main *stream, parent record.Anchor, unvouched []string) (notes []string) {
 	switch {
 	case main.pinned == nil:
 		notes = append(notes, "that the host signed no second history of this session (no receipt was given, and the log was not read)")
 	case !main.pinned.Final:
 		notes = append(notes, fmt.Sprintf("that the host signed no second history after seal %d, where the receipt ends", main.pinned.Number))
 	}
-	notes = append(notes, "that anyone but the host vouches for the log or for its clock (no witness was checked)")
-	if log.unchecked > 0 {
-		notes = append(notes, fmt.Sprintf("%s on the checkpoint by keys that were not given", count(uint64(log.unchecked), "signature")))
-	}
+	notes = append(notes, unvouched...)
 	if parent != (record.Anchor{}) {
 		notes = append(notes, fmt.Sprintf("the history of session %s, from which this one descends", parent.Stream))
 	}

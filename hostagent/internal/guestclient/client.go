@@ -96,6 +96,11 @@ func (c *Client) End(ctx context.Context) error {
 	return c.ask(ctx, &guestv1.ControlRequest{Request: &guestv1.ControlRequest_End{End: &guestv1.Nothing{}}})
 }
 
+// Freeze has the guest write its whole disk out, and write to it no more.
+func (c *Client) Freeze(ctx context.Context) error {
+	return c.ask(ctx, &guestv1.ControlRequest{Request: &guestv1.ControlRequest_Freeze{Freeze: &guestv1.Nothing{}}})
+}
+
 // Throttled is how long the guest's own CPU cap has held the workload back.
 func (c *Client) Throttled(ctx context.Context) (time.Duration, error) {
 	var reply guestv1.ControlReply

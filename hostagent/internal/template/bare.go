@@ -4,7 +4,6 @@ package template
 
 import (
 	"errors"
-	"fmt"
 	"os"
 
 	"github.com/glassbox/glassbox/hostagent/internal/machine"
@@ -16,7 +15,7 @@ import (
 func WithParts(s *Snapshot, scratch string, use func(spec machine.Spec, state *os.File) error) error {
 	var files fileSet
 	defer files.close()
-	disk, state := files.unnamed(scratch, s.size.DiskBytes), files.open(fmt.Sprintf("/proc/self/fd/%d", s.state.Fd()))
+	disk, state := files.unnamed(scratch, s.size.DiskBytes), files.reopen(s.state)
 	if files.err != nil {
 		return files.err
 	}

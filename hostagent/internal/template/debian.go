@@ -26,8 +26,8 @@ const (
 //go:embed customize.sh
 var customize string
 
-// Tools lists the programs that build a template, with the packages they come in.
-var Tools = []struct{ Program, Package string }{{"mmdebstrap", "mmdebstrap"}, {"mkfs.ext4", "e2fsprogs"}}
+// Tools lists the programs that build a template and read its disks, with the packages they come in.
+var Tools = []struct{ Program, Package string }{{"mmdebstrap", "mmdebstrap"}, {"mkfs.ext4", "e2fsprogs"}, {"debugfs", "e2fsprogs"}}
 
 // FindTool also looks in sbin, which an ordinary user's PATH lacks.
 func FindTool(program string) (string, error) {

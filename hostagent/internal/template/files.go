@@ -4,6 +4,7 @@ package template
 
 import (
 	"errors"
+	"fmt"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -35,6 +36,10 @@ func (s *fileSet) resize(file *os.File, size uint64) *os.File {
 }
 
 func (s *fileSet) open(path string) *os.File { return s.keep(os.Open(path)) }
+
+func (s *fileSet) reopen(file *os.File) *os.File {
+	return s.open(fmt.Sprintf("/proc/self/fd/%d", file.Fd()))
+}
 
 func (s *fileSet) create(path string, size uint64) *os.File {
 	return s.resize(s.keep(os.Create(path)), size)

@@ -111,11 +111,12 @@ func openSnapshot(dir, imageDir string, driver machine.Driver, size Size) (*Snap
 }
 
 // Clone starts a copy-on-write clone, with its disk in scratch.
-func (s *Snapshot) Clone(ctx context.Context, name, scratch string) (machine.Machine, error) {
-	c := &clone{}
+func (s *Snapshot) Clone(ctx context.Context, name, scratch string) (*Clone, error) {
+	c := &Clone{}
 	disk := c.files.unnamed(scratch, s.size.DiskBytes)
-	// Opened anew, for a read position of its own.
-	state := c.files.open(fmt.Sprintf("/proc/self/fd/%d", s.state.Fd()))
+	// Opened anew, for a read position of its own and to outlast the snapshot.
+	state := c.files.reopen(s.state)
+	c.Root, c.TemplateDisk, c.Disk = c.files.reopen(s.root), c.files.reopen(s.disk), disk
 	err := c.files.err
 	if err == nil {
 		err = sparse.Copy(disk, s.disk)
@@ -140,12 +141,14 @@ func (s *Snapshot) Close() {
 	s.files.close()
 }
 
-type clone struct {
+// Clone is a machine whose disks outlast its Close, until Discard.
+type Clone struct {
 	machine.Machine
+	// Disk began as a copy of TemplateDisk.
+	Root, TemplateDisk, Disk *os.File
+
 	files fileSet
 }
 
-func (c *clone) Close() error {
-	defer c.files.close()
-	return c.Machine.Close()
-}
+// Discard frees the disk.
+func (c *Clone) Discard() { c.files.close() }

@@ -25,6 +25,7 @@ type View struct {
 	// Checkpoint is the signed note.
 	Checkpoint []byte
 
+	dir    string
 	tree   tlog.Tree
 	hashes tlog.HashReader
 }
@@ -36,13 +37,43 @@ func Read(dir string) (*View, error) {
 	if err != nil {
 		return nil, err
 	}
-	var c formats.Checkpoint
-	if _, err := c.Unmarshal(signed); err != nil || len(c.Hash) != tlog.HashSize || c.Size > maxTree {
+	tree, ok := treeOf(signed)
+	if !ok {
 		return nil, fmt.Errorf("%s is damaged; restore it from a backup", path)
 	}
-	tree := tlog.Tree{N: int64(c.Size), Hash: tlog.Hash(c.Hash)}
-	return &View{Checkpoint: signed, tree: tree, hashes: tlog.TileHashReader(tree, newTiles(dir))}, nil
+	return &View{Checkpoint: signed, dir: dir, tree: tree, hashes: tlog.TileHashReader(tree, newTiles(dir))}, nil
 }
+
+func treeOf(signed []byte) (_ tlog.Tree, ok bool) {
+	var c formats.Checkpoint
+	if _, err := c.Unmarshal(signed); err != nil || len(c.Hash) != tlog.HashSize || c.Size > maxTree {
+		return tlog.Tree{}, false
+	}
+	return tlog.Tree{N: int64(c.Size), Hash: tlog.Hash(c.Hash)}, true
+}
+
+// At returns the log at an earlier checkpoint, whose signatures it does not
+// check. ErrFork means that the log does not begin with that tree.
+func (v *View) At(signed []byte) (*View, error) {
+	tree, ok := treeOf(signed)
+	if !ok {
+		return nil, errors.New("a stored checkpoint cannot be read")
+	}
+	if tree.N > v.tree.N {
+		return nil, v.Fork(fmt.Errorf("it has %d entries, but a witness was shown %d, so it is an old copy", v.tree.N, tree.N))
+	}
+	hash, err := tlog.TreeHash(tree.N, v.hashes)
+	if err != nil {
+		return nil, err
+	}
+	if hash != tree.Hash {
+		return nil, v.Fork(fmt.Errorf("its first %d entries hash to %s, but a witness was shown %s", tree.N, hash, tree.Hash))
+	}
+	return &View{Checkpoint: signed, dir: v.dir, tree: tree, hashes: v.hashes}, nil
+}
+
+// Fork returns the ErrFork for this log.
+func (v *View) Fork(cause error) error { return forkError(v.dir, cause) }
 
 // Tree is the size and root that the checkpoint names.
 func (v *View) Tree() tlog.Tree { return v.tree }

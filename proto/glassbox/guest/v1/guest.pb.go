@@ -35,6 +35,7 @@ type ControlRequest struct {
 	//	*ControlRequest_Begin
 	//	*ControlRequest_End
 	//	*ControlRequest_Throttling
+	//	*ControlRequest_Freeze
 	Request       isControlRequest_Request `protobuf_oneof:"request"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -120,6 +121,15 @@ func (x *ControlRequest) GetThrottling() *Nothing {
 	return nil
 }
 
+func (x *ControlRequest) GetFreeze() *Nothing {
+	if x != nil {
+		if x, ok := x.Request.(*ControlRequest_Freeze); ok {
+			return x.Freeze
+		}
+	}
+	return nil
+}
+
 type isControlRequest_Request interface {
 	isControlRequest_Request()
 }
@@ -143,6 +153,11 @@ type ControlRequest_Throttling struct {
 	Throttling *Nothing `protobuf:"bytes,5,opt,name=throttling,proto3,oneof"`
 }
 
+type ControlRequest_Freeze struct {
+	// Writes the whole disk out, and lets nothing write to it again.
+	Freeze *Nothing `protobuf:"bytes,6,opt,name=freeze,proto3,oneof"`
+}
+
 func (*ControlRequest_Ping) isControlRequest_Request() {}
 
 func (*ControlRequest_Begin) isControlRequest_Request() {}
@@ -150,6 +165,8 @@ func (*ControlRequest_Begin) isControlRequest_Request() {}
 func (*ControlRequest_End) isControlRequest_Request() {}
 
 func (*ControlRequest_Throttling) isControlRequest_Request() {}
+
+func (*ControlRequest_Freeze) isControlRequest_Request() {}
 
 type Nothing struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1459,7 +1476,7 @@ var File_glassbox_guest_v1_guest_proto protoreflect.FileDescriptor
 
 const file_glassbox_guest_v1_guest_proto_rawDesc = "" +
 	"\n" +
-	"\x1dglassbox/guest/v1/guest.proto\x12\x11glassbox.guest.v1\"\x87\x02\n" +
+	"\x1dglassbox/guest/v1/guest.proto\x12\x11glassbox.guest.v1\"\xbd\x02\n" +
 	"\x0eControlRequest\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x120\n" +
 	"\x04ping\x18\x02 \x01(\v2\x1a.glassbox.guest.v1.NothingH\x00R\x04ping\x120\n" +
@@ -1467,7 +1484,8 @@ const file_glassbox_guest_v1_guest_proto_rawDesc = "" +
 	"\x03end\x18\x04 \x01(\v2\x1a.glassbox.guest.v1.NothingH\x00R\x03end\x12<\n" +
 	"\n" +
 	"throttling\x18\x05 \x01(\v2\x1a.glassbox.guest.v1.NothingH\x00R\n" +
-	"throttlingB\t\n" +
+	"throttling\x124\n" +
+	"\x06freeze\x18\x06 \x01(\v2\x1a.glassbox.guest.v1.NothingH\x00R\x06freezeB\t\n" +
 	"\arequest\"\t\n" +
 	"\aNothing\"\xdf\x01\n" +
 	"\x05Begin\x12\x1b\n" +
@@ -1595,28 +1613,29 @@ var file_glassbox_guest_v1_guest_proto_depIdxs = []int32{
 	2,  // 1: glassbox.guest.v1.ControlRequest.begin:type_name -> glassbox.guest.v1.Begin
 	1,  // 2: glassbox.guest.v1.ControlRequest.end:type_name -> glassbox.guest.v1.Nothing
 	1,  // 3: glassbox.guest.v1.ControlRequest.throttling:type_name -> glassbox.guest.v1.Nothing
-	6,  // 4: glassbox.guest.v1.WorkRequest.exec:type_name -> glassbox.guest.v1.Exec
-	10, // 5: glassbox.guest.v1.WorkRequest.steer:type_name -> glassbox.guest.v1.Steer
-	11, // 6: glassbox.guest.v1.WorkRequest.upload:type_name -> glassbox.guest.v1.Upload
-	12, // 7: glassbox.guest.v1.WorkRequest.file:type_name -> glassbox.guest.v1.FileRequest
-	7,  // 8: glassbox.guest.v1.Exec.terminal:type_name -> glassbox.guest.v1.WindowSize
-	16, // 9: glassbox.guest.v1.Exec.secret_files:type_name -> glassbox.guest.v1.Exec.SecretFilesEntry
-	1,  // 10: glassbox.guest.v1.ExecOutput.started:type_name -> glassbox.guest.v1.Nothing
-	5,  // 11: glassbox.guest.v1.ExecOutput.not_started:type_name -> glassbox.guest.v1.Status
-	1,  // 12: glassbox.guest.v1.Steer.kill:type_name -> glassbox.guest.v1.Nothing
-	7,  // 13: glassbox.guest.v1.Steer.resize:type_name -> glassbox.guest.v1.WindowSize
-	1,  // 14: glassbox.guest.v1.FileRequest.download:type_name -> glassbox.guest.v1.Nothing
-	1,  // 15: glassbox.guest.v1.FileRequest.stat:type_name -> glassbox.guest.v1.Nothing
-	13, // 16: glassbox.guest.v1.FileRequest.list:type_name -> glassbox.guest.v1.Page
-	1,  // 17: glassbox.guest.v1.FileRequest.mkdir:type_name -> glassbox.guest.v1.Nothing
-	15, // 18: glassbox.guest.v1.FilePart.entry:type_name -> glassbox.guest.v1.FileEntry
-	1,  // 19: glassbox.guest.v1.FilePart.end:type_name -> glassbox.guest.v1.Nothing
-	5,  // 20: glassbox.guest.v1.FilePart.status:type_name -> glassbox.guest.v1.Status
-	21, // [21:21] is the sub-list for method output_type
-	21, // [21:21] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	1,  // 4: glassbox.guest.v1.ControlRequest.freeze:type_name -> glassbox.guest.v1.Nothing
+	6,  // 5: glassbox.guest.v1.WorkRequest.exec:type_name -> glassbox.guest.v1.Exec
+	10, // 6: glassbox.guest.v1.WorkRequest.steer:type_name -> glassbox.guest.v1.Steer
+	11, // 7: glassbox.guest.v1.WorkRequest.upload:type_name -> glassbox.guest.v1.Upload
+	12, // 8: glassbox.guest.v1.WorkRequest.file:type_name -> glassbox.guest.v1.FileRequest
+	7,  // 9: glassbox.guest.v1.Exec.terminal:type_name -> glassbox.guest.v1.WindowSize
+	16, // 10: glassbox.guest.v1.Exec.secret_files:type_name -> glassbox.guest.v1.Exec.SecretFilesEntry
+	1,  // 11: glassbox.guest.v1.ExecOutput.started:type_name -> glassbox.guest.v1.Nothing
+	5,  // 12: glassbox.guest.v1.ExecOutput.not_started:type_name -> glassbox.guest.v1.Status
+	1,  // 13: glassbox.guest.v1.Steer.kill:type_name -> glassbox.guest.v1.Nothing
+	7,  // 14: glassbox.guest.v1.Steer.resize:type_name -> glassbox.guest.v1.WindowSize
+	1,  // 15: glassbox.guest.v1.FileRequest.download:type_name -> glassbox.guest.v1.Nothing
+	1,  // 16: glassbox.guest.v1.FileRequest.stat:type_name -> glassbox.guest.v1.Nothing
+	13, // 17: glassbox.guest.v1.FileRequest.list:type_name -> glassbox.guest.v1.Page
+	1,  // 18: glassbox.guest.v1.FileRequest.mkdir:type_name -> glassbox.guest.v1.Nothing
+	15, // 19: glassbox.guest.v1.FilePart.entry:type_name -> glassbox.guest.v1.FileEntry
+	1,  // 20: glassbox.guest.v1.FilePart.end:type_name -> glassbox.guest.v1.Nothing
+	5,  // 21: glassbox.guest.v1.FilePart.status:type_name -> glassbox.guest.v1.Status
+	22, // [22:22] is the sub-list for method output_type
+	22, // [22:22] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_glassbox_guest_v1_guest_proto_init() }
@@ -1629,6 +1648,7 @@ func file_glassbox_guest_v1_guest_proto_init() {
 		(*ControlRequest_Begin)(nil),
 		(*ControlRequest_End)(nil),
 		(*ControlRequest_Throttling)(nil),
+		(*ControlRequest_Freeze)(nil),
 	}
 	file_glassbox_guest_v1_guest_proto_msgTypes[4].OneofWrappers = []any{
 		(*WorkRequest_Exec)(nil),

@@ -1,0 +1,112 @@
+package ledger
+
+import (
+	"context"
+	"time"
+
+	"github.com/glassbox/glassbox/ledger/parcel"
+)
+
+// WitnessStatus is how far those who vouch for the log have come.
+type WitnessStatus struct {
+	// Witnesses is empty if none are set.
+	Witnesses []Progress
+	// Timestamps is nil if no authority is set.
+	Timestamps *Progress
+	// Size is the log's, and Witnessed that of the newest checkpoint with a quorum.
+	Size, Witnessed uint64
+	// Lag is how long the first seal past Witnessed has waited for these witnesses.
+	Lag time.Duration
+	// Fork is ErrFork, with its grounds, if the witnesses show the log to be one.
+	Fork error
+}
+
+// Progress is how far one witness or authority has come.
+type Progress struct {
+	Name, URL string
+	// Signed is the size of the last checkpoint that it signed.
+	Signed uint64
+	// Failure says why the last request to it failed. It may quote the answer.
+	Failure string
+}
+
+// WitnessStatus returns what the data folder knows, and asks no one.
+func (l *Ledger) WitnessStatus() (status WitnessStatus, _ error) {
+	folder := l.witnessFolder()
+	s, err := folder.Settings()
+	if err != nil || len(s.Parties) == 0 {
+		return status, err
+	}
+	book := folder.Book()
+	g, err := l.ReadLog()
+	if err != nil {
+		return status, err
+	}
+	for _, p := range s.Parties {
+		standing, signed := book.Standing(p)
+		if progress := (Progress{p.Name, p.URL, uint64(signed), standing.Failure}); p.IsWitness() {
+			status.Witnesses = append(status.Witnesses, progress)
+		} else {
+			status.Timestamps = &progress
+		}
+	}
+	if status.Size = g.Size(); s.Witnesses == nil {
+		return status, nil
+	}
+	if status.Witnessed, status.Fork = uint64(book.Quorate(s).Size), folder.Fork(s); status.Witnessed < status.Size {
+		since := s.Since
+		// A seal that cannot be read has waited as long as any can have.
+		_, _ = g.Parcel(status.Witnessed, func(p *parcel.Parcel) bool {
+			if p.Seal.Time.After(since) {
+				since = p.Seal.Time
+			}
+			return false
+		})
+		status.Lag = max(time.Since(since), 0)
+	}
+	return status, nil
+}
+
+// AwaitWitnesses asks the witnesses now, even those who have been failing, and
+// returns when all that is signed has its quorum, when it cannot get one, or
+// after a few seconds.
+func (l *Ledger) AwaitWitnesses(ctx context.Context) (WitnessStatus, error) {
+	g, err := l.ReadLog()
+	if err != nil {
+		return WitnessStatus{}, err
+	}
+	if client := l.witnessing.client; client != nil {
+		client.Quorate(ctx, forAnswer, int64(g.Size()))
+	}
+	return l.WitnessStatus()
+}
+
+// VouchedPieces returns the last leaf under each checkpoint that a copy of the
+// log needs to make witnessed bundles: the newest with a quorum, and the one with
+// the most signers. None goes past the end of g.
+func (g *Log) VouchedPieces() (pieces []*parcel.Piece, _ error) {
+	folder := g.ledger.witnessFolder()
+	s, _ := folder.Settings() // Without them there is no quorum.
+	book := folder.Book()
+	newest := book.Quorate(s)
+	if newest.Size == 0 {
+		return nil, nil
+	}
+	wanted := [][]byte{newest.Note()}
+	if best := book.Best(s, 1); best.Size != newest.Size {
+		wanted = append(wanted, best.Note())
+	}
+	for _, signed := range wanted {
+		view, err := g.view.At(signed)
+		if err != nil {
+			continue // It is newer than g, and a later call has it.
+		}
+		size := uint64(view.Tree().N)
+		piece, err := parcel.CutPiece(signed, view.Tree(), view, size-1, size)
+		if err != nil {
+			return nil, err
+		}
+		pieces = append(pieces, piece)
+	}
+	return pieces, nil
+}
