@@ -109,7 +109,8 @@ func benchMemory(ctx context.Context, b *bench, world *testworld.World, policy *
 	policy.Packages.Registries = []*glassboxv1.Registry{{Manager: "download", Url: origin, Cidr: testworld.Loopback}}
 	return b.inSession(ctx, policy, func(session *hostagent.Session, _ *ledger.Ledger) error {
 		var peaks []float64
-		for _, size := range []int64{200e6, 2e9} {
+		// A download allocates so little that a smaller one ends before the heap first reaches its goal.
+		for _, size := range []int64{2e9, 6e9} {
 			runtime.GC()
 			done, peak := make(chan error), 0.0
 			go func() {
@@ -129,7 +130,7 @@ func benchMemory(ctx context.Context, b *bench, world *testworld.World, policy *
 			}
 			peaks = append(peaks, peak)
 		}
-		b.bound(fmt.Sprintf("peak memory, 2 GB download / 200 MB (%.0f / %.0f MiB)", peaks[1], peaks[0]), peaks[1]/peaks[0], 1.25, "×")
+		b.bound(fmt.Sprintf("peak memory, 6 GB download / 2 GB (%.0f / %.0f MiB)", peaks[1], peaks[0]), peaks[1]/peaks[0], 1.25, "×")
 		return nil
 	})
 }
