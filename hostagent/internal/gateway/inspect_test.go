@@ -51,8 +51,7 @@ func TestInspectedRequestsPassUnchanged(t *testing.T) {
 	})
 	body, feed := io.Pipe()
 	go fmt.Fprintln(feed, strings.Repeat(" ", logged)+"one")
-	response := must(r.client(true).Post("https://api.example/duplex", "text/plain", body))
-	defer response.Body.Close()
+	response := must(r.client(true).Post("https://api.example/duplex", "text/plain", body)) //nolint:bodyclose // the rig's end closes it
 	defer response.Body.Close()
 	lines := bufio.NewReader(response.Body)
 	r.expect(response.Proto+" "+must(lines.ReadString('\n')), "HTTP/2.0 HTTP/2.0 one")
