@@ -96,7 +96,7 @@ func (r *reconciler) run(ctx context.Context) (Report, error) {
 		_, enrolled := r.Hosts[host]
 		return enrolled
 	})
-	err = errors.Join(err, r.uncovered(ctx))
+	err = errors.Join(err, r.uncovered(ctx), r.foreignSeals(ctx))
 	return r.Report, err
 }
 
@@ -252,12 +252,17 @@ func (r *reconciler) events(owner *stream, s *storedSeal, candidates []candidate
 	if r.Seals++; s.stream.Hash != owner.Hash || s.stream.recency != owner.recency {
 		r.note(owner.finding(Altered, "the row of seal %d names another owner", s.Number))
 	}
-	link(s, candidates, true)
+	whole := link(s, candidates, true)
 	first := s.previous.Count
 	held, claimed := make([]bool, s.Count-first), make([]bool, s.Count-first)
 	proven := map[record.Hash]bool{}
 	for _, c := range candidates {
 		held[c.seq-first], claimed[c.seq-first], proven[c.Hash] = held[c.seq-first] || c.proven, true, proven[c.Hash] || c.proven
+	}
+	// Links forward from the seal before prove nothing if they miss this seal's head.
+	if !whole && !slices.Contains(held, false) {
+		r.note(owner.finding(Altered, "%s: the chain was rewritten, and does not lead to seal %d", numbered("event", "events", first, s.Count-1), s.Number))
+		return
 	}
 	for _, c := range candidates {
 		// A copy under another key is the same event, with wrong columns.

@@ -3,6 +3,8 @@ package warehouse
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/glassbox/glassbox/ledger/parcel"
 )
@@ -45,6 +47,22 @@ func (r *reconciler) uncovered(ctx context.Context) error {
 				r.note(f)
 				r.suspects[f.Session] = last
 			}
+		}
+		return nil
+	})
+}
+
+// foreignSeals finds rows that are filed under a checked session, and under no enrolled host.
+func (r *reconciler) foreignSeals(ctx context.Context) error {
+	if len(r.Hosts) == 0 {
+		return nil
+	}
+	var f Finding
+	query := "SELECT session, any(host), any(tenant) FROM $.seals WHERE host NOT IN " + list(slices.Collect(maps.Keys(r.Hosts)), literal) + " GROUP BY session ORDER BY session"
+	return r.each(ctx, query, []any{&f.Session, &f.Host, &f.Tenant}, func() error {
+		if _, checked := r.covered[f.Session]; checked {
+			f.Reason, f.Message = Extra, "a row of seals names a host that is not enrolled"
+			r.note(f)
 		}
 		return nil
 	})

@@ -47,6 +47,7 @@ func (w *Warehouse) seals(ctx context.Context, rest string) (all []storedSeal, _
 			session != s.stream.session || number != s.Number || tenant != s.stream.Tenant || host != s.stream.Origin) {
 			s.damage = errors.New("its columns do not agree")
 		}
+		s.stream.session = session // A finding names the session under which the row is filed.
 		all = append(all, s)
 		return nil
 	})
