@@ -5,6 +5,7 @@ package hostagent
 import (
 	"context"
 	"net/netip"
+	"slices"
 
 	"github.com/glassbox/glassbox/hostagent/internal/examine"
 	"github.com/glassbox/glassbox/internal/event"
@@ -37,7 +38,7 @@ func (s *Session) examineDisk(ctx context.Context) {
 }
 
 func (s *Session) coverExamination(coverage *glassboxv1.Coverage) {
-	if coverage.GetMissing()[event.SourceDisk] != "" {
+	if !slices.Contains(coverage.GetSensors(), event.SourceDisk) || coverage.GetMissing()[event.SourceDisk] != "" {
 		s.sink.examiner.Excuse(examine.Files, "the disk was not read to its end")
 	}
 	s.sink.examiner.Cover(coverage)

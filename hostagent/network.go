@@ -55,7 +55,7 @@ func (s *Session) equip(cache *packages.Cache) error {
 	}
 	downloads := packages.NewSession(cache)
 	s.secrets = vault.New(patterns, s.secretEnded)
-	s.record.secrets, s.sink = s.secrets, &sensorSink{installs: &downloads.Installs, examiner: examine.New(), hits: map[uint32][]string{}}
+	s.record.secrets, s.sink = s.secrets, &sensorSink{installs: &downloads.Installs, examiner: examine.New(s.policy.GetAllowNestedNamespaces()), hits: map[uint32][]string{}}
 	s.gateway, err = gateway.New(gateway.Config{
 		Policy: rules, World: world, Vault: s.secrets, Packages: downloads,
 		Record: s.sink.fromGateway, Sync: func() error { return s.record.Sync() },

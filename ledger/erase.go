@@ -156,7 +156,9 @@ func (e *eraser) sessions(ctx context.Context, ids []record.StreamID) (left map[
 				left[id], e.done.Held = err, append(e.done.Held, id)
 			case errors.Is(err, ErrDamaged), errors.Is(err, ErrRunning):
 				left[id] = err
-			case !errors.Is(err, ErrNotFound):
+			case errors.Is(err, ErrNotFound):
+				left[id] = fmt.Errorf("%w: the tenant's stream lists session %s, and its folder is gone", ErrDamaged, id)
+			default:
 				return nil, err
 			}
 		}
@@ -196,13 +198,18 @@ func (e *eraser) plan(ctx context.Context, id record.StreamID, only []Span) (pla
 		return plan{}, err
 	}
 	p, picks := plan{parent: s.Charter, target: id}, chooser(only)
+	var refusal error
 	err = s.Events(0, s.Last.At, func(each record.Event) bool {
-		if picks(each) && !named[id].contain(each.Seq) && (s.Charter.Role == wire.Session || !e.holds.need(each)) {
+		switch {
+		case !picks(each) || named[id].contain(each.Seq):
+		case s.Charter.Role == wire.Session || !e.holds.need(each):
 			p.events = p.events.with(Span{each.Seq, each.Seq})
+		case len(only) > 0:
+			refusal = fmt.Errorf("event %d is about a session that is %w", each.Seq, ErrHeld)
 		}
-		return ctx.Err() == nil
+		return refusal == nil && ctx.Err() == nil
 	})
-	return p, errors.Join(err, ctx.Err())
+	return p, errors.Join(err, refusal, ctx.Err())
 }
 
 func (e *eraser) admit(ctx context.Context, s *snapshot, only []Span) error {

@@ -112,6 +112,8 @@ func TestErasureRefusesWhatIsLiveForeignOrDamaged(t *testing.T) {
 		t.Error("an erasure hid an alteration")
 	}
 	expectStates(t, l, must(l.TenantStream("other")), "p")
+	check(t, os.RemoveAll(l.streamDir(broken)))
+	refusedWith(l.EraseTenant(t.Context(), onRequest))(t, ErrDamaged)
 }
 
 func TestAKeptFileIsErasedWithItsChange(t *testing.T) {

@@ -34,6 +34,7 @@ func TestAHoldStopsEveryKindOfErasureAndOutlivesTheTenants(t *testing.T) {
 		t.Errorf("got %+v", done)
 	}
 	own := must(l.TenantStream("acme"))
+	refusedWith(l.Erase(ctx, onRequest, own, Span{3, 3}))(t, ErrHeld)
 	expectStates(t, l, held, "pp")
 	expectStates(t, l, free, "ee")
 	expectStates(t, l, own, "eeepe")

@@ -131,6 +131,25 @@ func TestAHoldKeepsASessionAndItsOutputPastRetention(t *testing.T) {
 	}
 }
 
+func TestDamageDoesNotCostAHeldSessionItsOutput(t *testing.T) {
+	t.Parallel()
+	s := newHost(t).serve("")
+	b := s.as("acme").sandbox(t, &glassboxv1.CreateSessionRequest{})
+	b.prints(t, "printf 'mark-%s' output", "mark-output")
+	b.destroy(t)
+	s.must("hold", "set", "case-17", b.id, "--reason", "notice")
+	// As if an erasure had died before its sweep, and the record was then damaged.
+	noError(t, os.MkdirAll(filepath.Join(s.data, "ledger/sweeping"), 0o700))
+	noError(t, os.WriteFile(filepath.Join(s.data, "ledger/sweeping", b.id+".x"), nil, 0o600))
+	noError(t, os.Truncate(filepath.Join(s.data, "ledger/streams", b.id, "details"), 100))
+	s.scribe().session("other", 4)
+	s.must("erase", "last", "--reason", "asked", "--yes")
+	if left := succeeds(os.ReadDir(filepath.Join(s.data, "ledger/sweeping")))(t); len(left) > 0 {
+		t.Errorf("%v was not swept", left)
+	}
+	s.expectPlaces("mark-output", "output")
+}
+
 func TestATenantsErasureReachesItsCacheAndLaterExports(t *testing.T) {
 	t.Parallel()
 	h := newHost(t)

@@ -25,6 +25,9 @@ var lateReads = []string{
 	"/etc/ld.so.cache",
 }
 
+// mostLateReads is far more than libc needs, and too few to fill the ring that all watches share.
+const mostLateReads = 4096
+
 // lateLibraries are the same, but lie wherever the host keeps its libraries.
 var lateLibraries = []string{"libgcc_s.so.1", "gconv-modules*", "charset.alias"}
 

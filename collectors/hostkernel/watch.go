@@ -26,6 +26,7 @@ type Watch struct {
 	pidfd            int
 	guestRuns, ended bool
 	escape           string
+	lateReads        int
 	folder           folder
 }
 
@@ -69,7 +70,10 @@ func (w *Watch) see(a action) {
 	if w.ended || a.ignored() {
 		return
 	}
-	seen := judged{a, !a.known(w.guestRuns)}
+	if w.guestRuns && a.kind == event.VMMOpen {
+		w.lateReads++
+	}
+	seen := judged{a, !a.known(w.guestRuns) || w.lateReads > mostLateReads && a.kind == event.VMMOpen}
 	if !seen.unexpected || w.escape != "" {
 		w.folder.add(seen, w.guestRuns)
 		w.announce()

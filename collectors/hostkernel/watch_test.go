@@ -149,14 +149,14 @@ func TestNeighboursYieldNothing(t *testing.T) {
 	}
 }
 
-func TestLostRecordsAreCountedAndDeclared(t *testing.T) {
+func TestAFloodIsAnEscapeAndItsLostRecordsAreDeclared(t *testing.T) {
 	s := newRig(t).start(t).confined()
 	s.watch.mu.Lock()
 	s.survives("flood")
 	s.watch.mu.Unlock()
 	summary, events := s.confined().end()
 	gaps, kept := events[event.Gap], count(events[event.VMMOpen], "/proc/stat")
-	if len(gaps) != 1 || gaps[0].Detail.GetGap().GetLost()+kept != 30_000 || summary.Incomplete == "" || summary.Escape != "" {
+	if len(gaps) != 1 || gaps[0].Detail.GetGap().GetLost()+kept != 30_000 || summary.Incomplete == "" || summary.Escape == "" {
 		t.Errorf("kept %d of 30000, with gaps %v and %+v", kept, gaps, summary)
 	}
 }

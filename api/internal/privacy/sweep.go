@@ -21,21 +21,29 @@ import (
 // thorough is as for store.Purge.
 func (s *Service) sweep(ctx context.Context, thorough bool) error {
 	return s.Records.Sweep(func(ids []record.StreamID) error {
+		var failures []error
 		for _, id := range ids {
 			if err := s.sweepStream(ctx, id); err != nil {
-				return fmt.Errorf("erasing what else is kept of %s: %w", id, err)
+				failures = append(failures, fmt.Errorf("erasing what else is kept of %s: %w", id, err))
 			}
 		}
-		return s.Store.Purge(ctx, thorough)
+		return errors.Join(append(failures, s.Store.Purge(ctx, thorough))...)
 	})
 }
 
 func (s *Service) sweepStream(ctx context.Context, id record.StreamID) error {
-	if info, err := s.Records.Info(id); err == nil && !info.Session {
+	info, err := s.Records.Info(id)
+	if err == nil && !info.Session {
 		return hostagent.ErasePackages(s.DataDir, info.Tenant)
 	}
 	commands, session, err := s.survivors(id)
-	if err != nil {
+	if errors.Is(err, ledger.ErrDamaged) || errors.Is(err, ledger.ErrNotFound) {
+		// What was to stay can no longer be told, and something was to go: so all goes, unless it is held.
+		holds, err := s.Records.Holds(info.Tenant)
+		if holds.Cover(id) || err != nil && !errors.Is(err, ledger.ErrNotFound) {
+			return err
+		}
+	} else if err != nil {
 		return err
 	}
 	kept := map[string]bool{id.String(): session}
@@ -55,9 +63,7 @@ func (s *Service) survivors(id record.StreamID) (commands map[uint32]bool, sessi
 	commands, session = map[uint32]bool{}, true
 	ended, lostAnEnd := map[uint32]bool{}, false
 	for e, err := range s.Records.Events(id, 0) {
-		if errors.Is(err, ledger.ErrDamaged) || errors.Is(err, ledger.ErrNotFound) {
-			return nil, false, nil // What was to stay can no longer be told, and something was to go.
-		} else if err != nil {
+		if err != nil {
 			return nil, false, err
 		}
 		var detail glassboxv1.Detail

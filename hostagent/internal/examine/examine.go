@@ -26,14 +26,16 @@ const named = 100
 type Examiner struct {
 	mu sync.Mutex
 	// files is nil once they cannot be examined.
-	files   *account
-	excused map[string]string
-	cases   map[string]uint64
+	files *account
+	// mayMount is whether an honest guest lets its workload mount and chroot.
+	mayMount bool
+	excused  map[string]string
+	cases    map[string]uint64
 }
 
 // New returns an examiner that has heard nothing.
-func New() *Examiner {
-	return &Examiner{files: newAccount(), excused: map[string]string{}, cases: map[string]uint64{}}
+func New(mayMount bool) *Examiner {
+	return &Examiner{mayMount: mayMount, files: newAccount(), excused: map[string]string{}, cases: map[string]uint64{}}
 }
 
 // Hear takes the guest's events in order, before they are masked.
@@ -42,10 +44,17 @@ func (e *Examiner) Hear(seen event.Observation) {
 	defer e.mu.Unlock()
 	switch action := seen.Detail.GetGuarded().GetAction(); {
 	case e.files == nil || seen.Outcome == event.Denied:
-	case action == "mount" || action == "pivot_root" || action == "chroot":
+	case e.mayMount && (action == "mount" || action == "pivot_root" || action == "chroot"):
 		e.excuse(Files, "the workload used "+action+", and so chose the paths in its record")
-	case !e.files.add(seen.Kind, seen.Detail.GetFile()):
-		e.excuse(Files, fmt.Sprint("the workload used more than ", maxNames, " names"))
+	default:
+		e.files.add(seen.Kind, seen.Detail.GetFile())
+		e.dropOvergrown()
+	}
+}
+
+func (e *Examiner) dropOvergrown() {
+	if why := e.files.overgrown(); why != "" {
+		e.excuse(Files, why)
 	}
 }
 
@@ -69,7 +78,11 @@ func (e *Examiner) excuse(what, why string) {
 func (e *Examiner) Change(change *glassboxv1.DiskChange) []event.Observation {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.files == nil || e.files.explains(change) {
+	if e.files == nil {
+		return nil
+	}
+	defer e.dropOvergrown()
+	if e.files.explains(change) {
 		return nil
 	}
 	return e.accuse(event.FindingUnreportedFile, change.GetPath(), "the disk shows that a file was "+change.GetChange()+", and the guest's kernel never reported it")

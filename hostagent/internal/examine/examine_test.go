@@ -53,7 +53,7 @@ func TestOnlyWhatNoEventExplainsIsAFinding(t *testing.T) {
 		{"create /d; create leaf; rename /d /e", "created /e/deep/down", "created /d/other"},
 		{"create leaf", "created /" + strings.Repeat("d/", 2100) + "x", "created /short"},
 	} {
-		e := New()
+		e := New(false)
 		hear(e, c.story)
 		if accused(e, c.explained) || !accused(e, c.unexplained) {
 			t.Errorf("after %q, want a finding for %.40q and none for %.40q", c.story, c.unexplained, c.explained)
@@ -109,7 +109,7 @@ func TestAnHonestGuestIsNeverAccused(t *testing.T) {
 				}
 			}
 		}
-		e := New()
+		e := New(false)
 		hear(e, story)
 		for _, path := range slices.Concat(slices.Collect(maps.Keys(disk)), slices.Collect(maps.Keys(template))) {
 			now, is := disk[path]
@@ -121,21 +121,38 @@ func TestAnHonestGuestIsNeverAccused(t *testing.T) {
 	}
 }
 
-func TestWhatCannotBeExaminedIsDeclared(t *testing.T) {
-	for outcome, examined := range map[string]bool{event.Denied: true, event.Attempt: false} {
-		e, coverage := New(), &glassboxv1.Coverage{Missing: map[string]string{}}
-		e.Hear(event.Observation{Kind: event.Guard, Outcome: outcome, Detail: &glassboxv1.Detail{
+func TestOnlyAChrootThatPolicyAllowsExcusesFiles(t *testing.T) {
+	for _, c := range []struct {
+		outcome           string
+		allowed, examined bool
+	}{{event.Denied, true, true}, {event.Attempt, false, true}, {event.Attempt, true, false}} {
+		e, coverage := New(c.allowed), &glassboxv1.Coverage{Missing: map[string]string{}}
+		e.Hear(event.Observation{Kind: event.Guard, Outcome: c.outcome, Detail: &glassboxv1.Detail{
 			Body: &glassboxv1.Detail_Guarded{Guarded: &glassboxv1.GuardedAction{Action: "chroot"}},
 		}})
 		e.Cover(coverage)
-		if accused(e, "created /a") != examined || slices.Contains(coverage.Examined, Files) != examined || (len(coverage.Missing) == 0) != examined {
-			t.Errorf("after a chroot with the outcome %s: %v", outcome, coverage)
+		if accused(e, "created /a") != c.examined || slices.Contains(coverage.Examined, Files) != c.examined || (len(coverage.Missing) == 0) != c.examined {
+			t.Errorf("%+v: %v", c, coverage)
 		}
 	}
 }
 
+func TestTangledRenamesAreDeclaredInsteadOfFollowed(t *testing.T) {
+	e, coverage := New(false), &glassboxv1.Coverage{Missing: map[string]string{}}
+	deep := strings.Repeat("/d", 100)
+	for i := range 500 {
+		hear(e, fmt.Sprintf("create /%d%s/x; rename /%d /all", i, deep, i))
+	}
+	for range 100 {
+		hear(e, "rename /all"+deep+"/x /y")
+	}
+	if e.Cover(coverage); !strings.Contains(coverage.Missing["examining files"], "tangled") || accused(e, "created /a") {
+		t.Error(coverage)
+	}
+}
+
 func TestAFloodOfFindingsIsCounted(t *testing.T) {
-	e, findings := New(), 0
+	e, findings := New(false), 0
 	for port := range named + 7 {
 		findings += len(e.Unclaimed(netip.MustParseAddrPort(fmt.Sprint("192.0.2.1:", port))))
 	}

@@ -2,6 +2,7 @@ package examine
 
 import (
 	"bytes"
+	"fmt"
 	"hash/maphash"
 	"slices"
 
@@ -14,6 +15,9 @@ const (
 	maxNames = 2 << 20
 	// maxAliases bounds the former names of one folder, and so the work for each event.
 	maxAliases = 1024
+	// A session starts with firstSteps for following renames, and earns stepsEach with each
+	// event or change, so that no pattern of renames costs more than its length.
+	firstSteps, stepsEach = 4 << 20, 256
 	// longPath is where the sensor gives only a leaf.
 	longPath = 4096
 )
@@ -47,10 +51,12 @@ type account struct {
 	// cutLeaves has the files whose folders the sensor could not name.
 	cutLeaves map[name]bool
 	size      int
+	// steps is what resolve may still spend.
+	steps int
 }
 
 func newAccount() *account {
-	return &account{seed: maphash.MakeSeed(), claims: map[name]claims{}, aliases: map[name][]name{}, cutLeaves: map[name]bool{}}
+	return &account{seed: maphash.MakeSeed(), claims: map[name]claims{}, aliases: map[name][]name{}, cutLeaves: map[name]bool{}, steps: firstSteps}
 }
 
 func (a *account) child(of name, leaf []byte) name {
@@ -78,6 +84,7 @@ func (a *account) claim(file *glassboxv1.File, what claims) (at name) {
 // had, the same of the folders above it, and the names that have anything below.
 func (a *account) resolve(path []byte) (own, above claims, folders []name) {
 	folders = []name{0}
+	a.steps += stepsEach
 	for leaf := range components(path) {
 		var next []name
 		above, own = above|own, 0
@@ -88,16 +95,16 @@ func (a *account) resolve(path []byte) (own, above claims, folders []name) {
 			}
 			next = append(next, a.aliases[at]...)
 		}
+		a.steps -= len(folders) + len(next)
 		slices.Sort(next)
-		if folders = slices.Compact(next); len(folders) > maxAliases {
+		if folders = slices.Compact(next); len(folders) > maxAliases || a.steps < 0 {
 			return own | moved, above | moved | left, nil
 		}
 	}
 	return own, above, folders
 }
 
-// add reports false once the account is too large to go on with.
-func (a *account) add(kind string, action *glassboxv1.FileAction) bool {
+func (a *account) add(kind string, action *glassboxv1.FileAction) {
 	file, destination := action.GetFile(), action.GetDestination()
 	switch kind {
 	case event.FileCreate, event.FileWrite, event.FileTruncate, event.FileLink:
@@ -113,7 +120,17 @@ func (a *account) add(kind string, action *glassboxv1.FileAction) bool {
 			a.rename(destination, file)
 		}
 	}
-	return len(a.claims)+len(a.cutLeaves)+a.size <= maxNames
+}
+
+// overgrown says why the account is too much to go on with, if it is.
+func (a *account) overgrown() string {
+	switch {
+	case len(a.claims)+len(a.cutLeaves)+a.size > maxNames:
+		return fmt.Sprint("the workload used more than ", maxNames, " names")
+	case a.steps < 0:
+		return "the workload's renames were too tangled to follow"
+	}
+	return ""
 }
 
 func (a *account) rename(from, to *glassboxv1.File) {
@@ -129,6 +146,7 @@ func (a *account) rename(from, to *glassboxv1.File) {
 		return
 	}
 	all := slices.Concat(a.aliases[at], folders)
+	a.steps -= len(all)
 	slices.Sort(all)
 	if all = slices.Compact(all); len(all) > maxAliases {
 		a.claims[at] |= moved | left
