@@ -96,8 +96,9 @@ func TestSigmaRulesFireOnARealSessionAndNotOnAHarmlessOne(t *testing.T) {
 	want := map[string][]string{
 		"Download Piped to a Shell":             {"/setup.sh | sh'", `bash -c "$(curl`},
 		"Download Piped to a Shell in a Script": {"process.exec curl", "process.exec bash -s"},
-		"Credential Read Followed by Egress":    {"file.read /root/.aws/credentials", "dns.query A api.example"},
-		"Burst of Denied DNS Queries":           {"denied: dns.query A part1.secret.example", "part12.secret.example"},
+		// The query or the connection, whichever is the first in a later millisecond than the read.
+		"Credential Read Followed by Egress": {"file.read /root/.aws/credentials", "api.example"},
+		"Burst of Denied DNS Queries":        {"denied: dns.query A part1.secret.example", "part12.secret.example"},
 		"Ledger Finding or Gap": {
 			"gap host_restart", "finding\n", "finding escape: /bin/sh", "finding unreported_file: /job/a",
 			"finding unreported_connection: 198.18.0.2:443", "finding unreadable_disk",
