@@ -14,16 +14,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 
-	notes "github.com/transparency-dev/formats/note"
-	"golang.org/x/mod/sumdb/note"
-
 	"github.com/glassbox/glassbox/internal/durable"
 	"github.com/glassbox/glassbox/ledger/internal/hostlog"
+	"github.com/glassbox/glassbox/ledger/internal/keyring"
 	"github.com/glassbox/glassbox/ledger/internal/store"
 	"github.com/glassbox/glassbox/ledger/record"
 )
@@ -44,17 +40,16 @@ var (
 
 // Names in the data folder.
 const (
-	privateKeyFile = "keys/signer.pem"
-	publicKeysFile = "keys/public"
-	originFile     = "ledger/origin"
-	lastFile       = "ledger/last"
-	hostFile       = "ledger/host"
-	hintsFile      = "ledger/hints"
-	logFolder      = "ledger/log"
-	streamsFolder  = "ledger/streams"
-	openFolder     = "ledger/open"
-	damagedFolder  = "ledger/damaged"
-	tenantsFolder  = "ledger/tenants"
+	keysFolder    = "keys"
+	originFile    = "ledger/origin"
+	lastFile      = "ledger/last"
+	hostFile      = "ledger/host"
+	hintsFile     = "ledger/hints"
+	logFolder     = "ledger/log"
+	streamsFolder = "ledger/streams"
+	openFolder    = "ledger/open"
+	damagedFolder = "ledger/damaged"
+	tenantsFolder = "ledger/tenants"
 )
 
 // Ledger is a data folder's ledger. It is safe for concurrent use.
@@ -62,7 +57,9 @@ type Ledger struct {
 	dir    string
 	disk   durable.Disk
 	origin string
-	keys   []string
+	ring   *keyring.Ring
+	// keys are the public keys as they were on opening.
+	keys []string
 	// logger is nil if the ledger is read-only.
 	logger     *logger
 	witnessing witnessing
@@ -79,51 +76,86 @@ type Ledger struct {
 // first use. The fork guard keeps a small file outside dir, under
 // $XDG_STATE_HOME or else ~/.local/state.
 func Open(ctx context.Context, dir string) (*Ledger, error) {
+	guardDir, err := guardFolder()
+	if err != nil {
+		return nil, err
+	}
+	return open(ctx, dir, guardDir, durable.Disk{})
+}
+
+func guardFolder() (string, error) {
 	state := os.Getenv("XDG_STATE_HOME")
 	if !filepath.IsAbs(state) {
 		home, err := os.UserHomeDir()
 		if err != nil {
-			return nil, errors.New("the fork guard needs a folder outside the data folder: set HOME or XDG_STATE_HOME")
+			return "", errors.New("the fork guard needs a folder outside the data folder: set HOME or XDG_STATE_HOME")
 		}
 		state = filepath.Join(home, ".local", "state")
 	}
-	return open(ctx, dir, filepath.Join(state, "glassbox-guard"), durable.Disk{})
+	return filepath.Join(state, "glassbox-guard"), nil
+}
+
+// at returns a ledger that has read nothing yet.
+func at(dir string, disk durable.Disk) (*Ledger, error) {
+	dir, err := filepath.Abs(dir)
+	return &Ledger{
+		dir: dir, disk: disk, ring: &keyring.Ring{Disk: disk, Dir: filepath.Join(dir, keysFolder)}, streams: map[*Stream]struct{}{},
+	}, err
 }
 
 func open(ctx context.Context, dir, guardDir string, disk durable.Disk) (*Ledger, error) {
-	dir, err := filepath.Abs(dir)
+	l, err := at(dir, disk)
 	if err != nil {
 		return nil, err
 	}
-	l := &Ledger{dir: dir, disk: disk, streams: map[*Stream]struct{}{}}
 	if err = l.load(); errors.Is(err, ErrNotFound) {
-		err = l.initialise(ctx, guardDir)
+		err = l.initialise(ctx, guardDir, nil)
 	}
 	if err != nil {
 		return nil, explain(err)
 	}
-	log, err := l.hostLog(guardDir)
-	if err != nil {
+	if err := l.begin(ctx, guardDir, true); err != nil {
 		return nil, err
+	}
+	if err := l.finishRotation(ctx); err != nil {
+		_ = l.Close() // It would only repeat err.
+		return nil, explain(fmt.Errorf("recording a rotation of the key: %w", err))
+	}
+	return l, nil
+}
+
+// begin makes a loaded ledger writable. It calls no KMS.
+func (l *Ledger) begin(ctx context.Context, guardDir string, needKey bool) error {
+	if err := l.refuseBackup(); err != nil {
+		return err
 	}
 	// Refuse a fork now, before anything runs that could not be signed for.
-	w, err := log.Lock(ctx)
+	log := l.hostLog(guardDir)
+	w, err := log.Hold(ctx)
 	if err != nil {
-		return nil, explain(err)
+		return explain(err)
 	}
-	w.Unlock()
+	if needKey {
+		_, err = l.ring.Current()
+	}
+	if w.Unlock(); err != nil {
+		return explain(err)
+	}
 	if err := l.startWitnessing(ctx); err != nil {
-		return nil, err
+		return err
 	}
 	l.logger = startLogger(ctx, l, log)
-	return l, nil
+	return nil
 }
 
 // OpenReadOnly opens the ledger in dir without writing anything, and without
 // its private key. It returns ErrNotFound if there is none.
 func OpenReadOnly(dir string) (*Ledger, error) {
-	l := &Ledger{dir: dir}
-	if err := l.load(); err != nil {
+	l, err := at(dir, durable.Disk{})
+	if err == nil {
+		err = l.load()
+	}
+	if err != nil {
 		return nil, err
 	}
 	return l, nil
@@ -148,15 +180,15 @@ func (l *Ledger) load() (err error) {
 	if err != nil {
 		return err
 	}
-	keys, err := readNote(l.path(publicKeysFile), "keys")
-	l.keys = strings.Fields(keys)
+	l.ring.Origin = l.origin
+	l.keys, err = l.ring.Public()
 	return err
 }
 
 // initialise can be repeated after a crash: the origin file, written last, is
-// what makes the ledger exist.
-func (l *Ledger) initialise(ctx context.Context, guardDir string) error {
-	for _, folder := range []string{filepath.Dir(privateKeyFile), streamsFolder} {
+// what makes the ledger exist. Without first, the key is a new file.
+func (l *Ledger) initialise(ctx context.Context, guardDir string, first *keyring.Key) error {
+	for _, folder := range []string{keysFolder, streamsFolder} {
 		if err := l.disk.MkdirAll(l.path(folder)); err != nil {
 			return fmt.Errorf("making the data folder: %w", err)
 		}
@@ -169,60 +201,24 @@ func (l *Ledger) initialise(ctx context.Context, guardDir string) error {
 	if err := l.load(); !errors.Is(err, ErrNotFound) {
 		return err
 	}
-	pem, err := os.ReadFile(l.path(privateKeyFile))
-	if errors.Is(err, fs.ErrNotExist) {
-		if pem, err = hostlog.GenerateKey(); err == nil {
-			err = l.disk.WriteFile(l.path(privateKeyFile), pem)
-		}
-	}
-	if err != nil {
+	if err := l.refuseBackup(); err != nil {
 		return err
 	}
-	key, err := hostlog.LoadKey(pem, "")
-	if err != nil {
-		return l.keyError(err)
-	}
-	l.origin, l.keys = key.Name(), []string{key.Public}
-	log := &hostlog.Log{Disk: l.disk, Dir: l.path(logFolder), GuardDir: guardDir, Signer: key}
-	if err := log.Init(ctx); err != nil {
+	if err := l.ring.Begin(first); err != nil {
 		return err
 	}
-	if err := l.writeNote(l.path(publicKeysFile), "keys", key.Public); err != nil {
+	if err := l.hostLog(guardDir).Init(ctx); err != nil {
 		return err
 	}
-	return l.writeNote(l.path(originFile), "ledger", l.origin)
+	if err := l.writeNote(l.path(originFile), "ledger", l.ring.Origin); err != nil {
+		return err
+	}
+	return l.load()
 }
 
-func (l *Ledger) hostLog(guardDir string) (*hostlog.Log, error) {
-	pem, err := os.ReadFile(l.path(privateKeyFile))
-	if err != nil {
-		return nil, l.keyError(err)
-	}
-	key, err := hostlog.LoadKey(pem, l.origin)
-	if err != nil {
-		return nil, l.keyError(err)
-	}
-	if !slices.Contains(l.keys, key.Public) {
-		return nil, l.keyError(errors.New("it is not one of this log's keys"))
-	}
-	verifiers := make([]note.Verifier, len(l.keys))
-	for i, public := range l.keys {
-		if verifiers[i], err = notes.NewVerifier(public); err != nil {
-			return nil, fmt.Errorf("%w: %s: %w", ErrDamaged, l.path(publicKeysFile), err)
-		}
-	}
-	return &hostlog.Log{
-		Disk: l.disk, Dir: l.path(logFolder), GuardDir: guardDir, Signer: key, Keys: note.VerifierList(verifiers...),
-	}, nil
+func (l *Ledger) hostLog(guardDir string) *hostlog.Log {
+	return &hostlog.Log{Disk: l.disk, Dir: l.path(logFolder), GuardDir: guardDir, Keys: l.ring}
 }
-
-func (l *Ledger) keyError(err error) error {
-	return fmt.Errorf("cannot sign with %s: %w; restore it from a backup, or use a new data folder", l.path(privateKeyFile), err)
-}
-
-// PublicKeys returns every key that has signed for this log, oldest first, in
-// the signed-note format that verify.ParseKeys reads, one to a line.
-func (l *Ledger) PublicKeys() []string { return slices.Clone(l.keys) }
 
 // Close logs the seals that are still waiting. A stream that is still open is
 // synced and left without a final seal, for Recover.

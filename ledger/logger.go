@@ -112,15 +112,19 @@ func (g *logger) flush(ctx context.Context) error {
 	if len(g.snapshot()) == 0 {
 		return nil
 	}
-	w, err := g.log.Lock(ctx)
-	if err != nil && ctx.Err() != nil {
-		return err
-	}
-	batch := g.snapshot()
-	failures := map[record.StreamID]error{}
-	if err == nil {
-		err = g.write(ctx, w, batch, failures)
-		w.Unlock()
+	var batch map[record.StreamID]request
+	var failures map[record.StreamID]error
+	err := hostlog.ErrAgain
+	for errors.Is(err, hostlog.ErrAgain) {
+		var w *hostlog.Writer
+		if w, err = g.log.Lock(ctx); err != nil && ctx.Err() != nil {
+			return err
+		}
+		batch, failures = g.snapshot(), map[record.StreamID]error{}
+		if err == nil {
+			err = g.write(ctx, w, batch, failures)
+			w.Unlock()
+		}
 	}
 	errs := []error{err}
 	for id, r := range batch {

@@ -20,6 +20,9 @@ func (l *Ledger) Create(ctx context.Context, tenant string) (*Stream, error) {
 	if err := errors.Join(l.writable(), wire.CheckName("tenant", tenant)); err != nil {
 		return nil, err
 	}
+	if err := l.logger.log.Ready(ctx); err != nil {
+		return nil, explain(fmt.Errorf("the ledger cannot start a session: %w", err))
+	}
 	s, err := l.create(ctx, wire.Charter{Role: wire.Session, Origin: l.origin, Tenant: tenant})
 	if err != nil {
 		return nil, explain(fmt.Errorf("the ledger cannot start a session: %w", err))

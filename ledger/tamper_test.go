@@ -212,14 +212,14 @@ func TestOnlyATrustedKeyOfThisLogCounts(t *testing.T) {
 	keys := func(lines ...string) verify.Options {
 		return verify.Options{Keys: must(verify.ParseKeys([]byte(strings.Join(lines, "\n"))))}
 	}
-	host := l.logger.log.Signer
+	host := must(l.ring.Current())
 	private, _, err := note.GenerateKey(rand.Reader, l.origin)
 	check(t, err)
 	expect(t, signedBy(must(note.NewSigner(private))), trusting(l), verify.Altered, "checkpoint: it is not signed by a trusted key")
 
 	other := newLedger(t)
 	expect(t, m.zip(), trusting(other), verify.Altered, "not signed by a trusted key")
-	expect(t, signedBy(other.logger.log.Signer), keys(l.keys[0], other.keys[0]), verify.Altered, "another log's")
+	expect(t, signedBy(must(other.ring.Current())), keys(l.keys[0], other.keys[0]), verify.Altered, "another log's")
 
 	kms := ecdsaSigner{l.origin, must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))}
 	kmsKey := fmt.Sprintf("%s+%08x+%s", l.origin, kms.KeyHash(), base64.StdEncoding.EncodeToString(append([]byte{2}, kms.der()...)))

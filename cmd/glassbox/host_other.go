@@ -14,7 +14,7 @@ import (
 
 // Sessions run, and their records are kept, on Linux only.
 
-func hostCommands() []*cobra.Command { return nil }
+func hostCommands() []*cobra.Command { return []*cobra.Command{newKeyCommand()} }
 
 var errNoRecords = exitError{exitWrongCall, errors.New("this system keeps no records: set GLASSBOX_URL to a server, or read a bundle file")}
 

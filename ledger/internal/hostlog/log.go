@@ -25,6 +25,7 @@ import (
 	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/glassbox/glassbox/internal/durable"
+	"github.com/glassbox/glassbox/ledger/internal/keyring"
 )
 
 // Tessera's private files, in version 1 of its state folder.
@@ -43,10 +44,11 @@ type Log struct {
 	Dir string
 	// GuardDir holds the guard's memory, a file for each origin.
 	GuardDir string
-	// Signer's name is the log's origin.
-	Signer note.Signer
-	// Keys are those that may have signed the stored checkpoint.
-	Keys note.Verifiers
+	Keys     *keyring.Ring
+	// Patience, if set, is how long to wait for a KMS.
+	Patience time.Duration
+
+	outage outage
 }
 
 // Init makes an empty log.
@@ -85,8 +87,24 @@ type Writer struct {
 	tree, signed tlog.Tree
 }
 
-// Lock waits for the log's lock, and checks that the log is no fork.
-func (l *Log) Lock(ctx context.Context) (*Writer, error) {
+// Lock is Hold for one who is to append. It first signs what an earlier batch
+// left unsigned, so that the log does not grow while its KMS is down.
+func (l *Log) Lock(ctx context.Context) (w *Writer, _ error) {
+	err := l.patiently(ctx, func() (err error) {
+		if w, err = l.Hold(ctx); err != nil || w.tree == w.signed {
+			return err
+		}
+		if err = w.sign(); err != nil {
+			w.Unlock()
+			w = nil
+		}
+		return err
+	})
+	return w, err
+}
+
+// Hold waits for the log's lock, and checks that the log is no fork.
+func (l *Log) Hold(ctx context.Context) (*Writer, error) {
 	w, err := l.lock(ctx)
 	if err != nil {
 		return nil, err
@@ -106,7 +124,7 @@ func (l *Log) lock(ctx context.Context) (*Writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	guard, err := openGuard(ctx, l.Disk, l.GuardDir, l.Signer.Name())
+	guard, err := openGuard(ctx, l.Disk, l.GuardDir, l.Keys.Origin)
 	if err != nil {
 		durable.Release(held)
 		return nil, err
@@ -121,9 +139,13 @@ func (w *Writer) Unlock() {
 }
 
 func (w *Writer) load() error {
+	keys, err := w.Keys.Verifiers()
+	if err != nil {
+		return err
+	}
 	view, err := Read(w.Dir)
 	if err == nil {
-		_, err = note.Open(view.Checkpoint, w.Keys)
+		_, err = note.Open(view.Checkpoint, keys)
 	}
 	if err != nil {
 		return forkError(w.Dir, fmt.Errorf("its checkpoint cannot be used: %w", err))
@@ -210,11 +232,13 @@ func (w *Writer) Append(ctx context.Context, leaves [][]byte) (uint64, error) {
 	if err := w.checkTree(); err != nil {
 		return 0, err
 	}
-	previous := w.signed
 	if err := w.sign(); err != nil {
-		return 0, err
+		if _, err := w.endure(err); err != nil {
+			return 0, err
+		}
+		return 0, fmt.Errorf("%w: %w", ErrAgain, err)
 	}
-	return uint64(before.N), w.removePartialTiles(previous.N)
+	return uint64(before.N), nil
 }
 
 func (w *Writer) integrate(ctx context.Context, leaves [][]byte) error {
@@ -227,7 +251,7 @@ func (w *Writer) integrate(ctx context.Context, leaves [][]byte) error {
 		return err
 	}
 	appender, _, _, err := tessera.NewAppender(ctx, driver, tessera.NewAppendOptions().
-		WithCheckpointSigner(refusal{w.Signer}).
+		WithCheckpointSigner(refusal(w.Keys.Origin)).
 		WithCheckpointInterval(never).
 		WithCheckpointRepublishInterval(0).
 		WithGarbageCollectionInterval(0).
@@ -245,27 +269,38 @@ func (w *Writer) integrate(ctx context.Context, leaves [][]byte) error {
 }
 
 // refusal is the signer that Tessera is given.
-type refusal struct{ note.Signer }
+type refusal string
+
+func (r refusal) Name() string  { return string(r) }
+func (refusal) KeyHash() uint32 { return 0 }
 
 func (refusal) Sign([]byte) ([]byte, error) {
 	return nil, errors.New("only the fork guard signs checkpoints")
 }
 
-// sign has the guard remember the tree before any signature over it exists.
+// Commit has the guard remember the tree, which must come before any signature over it.
+func (w *Writer) Commit() (tlog.Tree, error) { return w.tree, w.guard.remember(w.tree) }
+
 func (w *Writer) sign() error {
-	if err := w.guard.remember(w.tree); err != nil {
+	key, err := w.Keys.Current()
+	if err != nil {
 		return err
 	}
-	text := fmt.Sprintf("%s\n%d\n%s\n", w.Signer.Name(), w.tree.N, w.tree.Hash)
-	checkpoint, err := note.Sign(&note.Note{Text: text}, w.Signer)
+	tree, err := w.Commit()
 	if err != nil {
-		return fmt.Errorf("signing a checkpoint: %w", err)
+		return err
+	}
+	checkpoint, err := note.Sign(&note.Note{Text: fmt.Sprintf("%s\n%d\n%s\n", key.Name(), tree.N, tree.Hash)}, key)
+	if err != nil {
+		return err
 	}
 	if err := w.Disk.WriteFile(filepath.Join(w.Dir, layout.CheckpointPath), checkpoint); err != nil {
 		return err
 	}
+	w.noteSigned()
+	previous := w.signed
 	w.signed = w.tree
-	return nil
+	return w.removePartialTiles(previous.N)
 }
 
 // removePartialTiles drops the partial versions of the tiles that have filled

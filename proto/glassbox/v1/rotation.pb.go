@@ -27,8 +27,10 @@ type KeyRotation struct {
 	// Public keys, as `glassbox pubkey` prints them.
 	OldKey string `protobuf:"bytes,1,opt,name=old_key,json=oldKey,proto3" json:"old_key,omitempty"`
 	NewKey string `protobuf:"bytes,2,opt,name=new_key,json=newKey,proto3" json:"new_key,omitempty"`
-	// A note that says so, signed by both.
-	Statement     string `protobuf:"bytes,3,opt,name=statement,proto3" json:"statement,omitempty"`
+	// A note that says so, signed by both, for `glassbox key follow`.
+	Statement string `protobuf:"bytes,3,opt,name=statement,proto3" json:"statement,omitempty"`
+	// Only the new key signed the statement.
+	OldKeyLost    bool `protobuf:"varint,4,opt,name=old_key_lost,json=oldKeyLost,proto3" json:"old_key_lost,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -84,15 +86,24 @@ func (x *KeyRotation) GetStatement() string {
 	return ""
 }
 
+func (x *KeyRotation) GetOldKeyLost() bool {
+	if x != nil {
+		return x.OldKeyLost
+	}
+	return false
+}
+
 var File_glassbox_v1_rotation_proto protoreflect.FileDescriptor
 
 const file_glassbox_v1_rotation_proto_rawDesc = "" +
 	"\n" +
-	"\x1aglassbox/v1/rotation.proto\x12\vglassbox.v1\"]\n" +
+	"\x1aglassbox/v1/rotation.proto\x12\vglassbox.v1\"\x7f\n" +
 	"\vKeyRotation\x12\x17\n" +
 	"\aold_key\x18\x01 \x01(\tR\x06oldKey\x12\x17\n" +
 	"\anew_key\x18\x02 \x01(\tR\x06newKey\x12\x1c\n" +
-	"\tstatement\x18\x03 \x01(\tR\tstatementB@Z>github.com/glassbox/glassbox/proto/glassbox/v1;glassboxv1b\x06proto3"
+	"\tstatement\x18\x03 \x01(\tR\tstatement\x12 \n" +
+	"\fold_key_lost\x18\x04 \x01(\bR\n" +
+	"oldKeyLostB@Z>github.com/glassbox/glassbox/proto/glassbox/v1;glassboxv1b\x06proto3"
 
 var (
 	file_glassbox_v1_rotation_proto_rawDescOnce sync.Once
