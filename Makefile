@@ -39,6 +39,7 @@ demo-pipeline: setup-run setup-pipeline build ## Send sessions through Kafka int
 test: setup-test build bin/grpcurl bin/otlpreceiver lint check-generated cross ## Run every check, with tests in real VMs
 	GLASSBOX_TEST_VM= CGO_ENABLED=1 $(GO) test -race -timeout 20m ./...
 	GLASSBOX_TEST_VM=1 $(GO) test -count=1 -p 1 -timeout 60m $(REAL_PARTS)
+	PYTHONPATH=sdk/python $(VENV)/bin/python -B -m unittest discover -s sdk/python/tests
 
 test-slow: setup-go bin/opensearch ## Run the sinks against OpenSearch; needs micromamba
 	GLASSBOX_TEST_SLOW=1 $(GO) test -count=1 -timeout 30m -run OpenSearch ./export/internal/sink
@@ -48,9 +49,9 @@ lint: setup-test bin/golangci-lint bin/buf ## Lint Go, protobuf, shell and Pytho
 	bin/buf lint proto
 	bin/buf format proto --diff --exit-code
 	git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck
-	$(VENV)/bin/ruff check --no-cache examples test/testdata/sigma_matches.py
-	$(VENV)/bin/ruff format --no-cache --diff examples test/testdata/sigma_matches.py
-	$(VENV)/bin/mypy --strict --cache-dir bin/mypy-cache examples test/testdata/sigma_matches.py
+	$(VENV)/bin/ruff check --no-cache examples sdk/python test/testdata/sigma_matches.py
+	$(VENV)/bin/ruff format --no-cache --diff examples sdk/python test/testdata/sigma_matches.py
+	$(VENV)/bin/mypy --strict --cache-dir bin/mypy-cache examples sdk/python test/testdata/sigma_matches.py
 
 generate: setup-test bin/buf ## Regenerate the protobuf and BPF code, and the API reference
 	bin/buf generate

@@ -236,12 +236,15 @@ def pack(
     members: Members | Iterable[tuple[str, bytes]],
     *,
     deflate: bool = False,
+    level: int = 0,
     descriptor: bytes | None = None,
     zip64: bool = False,
     lead: bytes = b"",
     edits: dict[str, Edit] | None = None,
 ) -> bytes:
     """Makes a zip. `descriptor` is the signature that opens each data descriptor, if there are any.
+
+    Only at level 0 does every zlib write the same bytes.
 
     An edit is keyed "data NAME" for the packed bytes, "local NAME" for those with their local header
     and descriptor, "entry NAME" for the directory's entry, or "directory".
@@ -251,7 +254,7 @@ def pack(
     for text, content in members.items() if isinstance(members, dict) else members:
         name, data, crc = text.encode(), content, zlib.crc32(content)
         if deflate:
-            data = zlib.compress(content, wbits=-15)
+            data = zlib.compress(content, level, wbits=-15)
         data = edit(f"data {text}", same)(data)
         flags, sizes = 0 if descriptor is None else 8, (len(data), len(content))
         common = struct.pack("<HHHHH", 45 if zip64 else 20, flags, 8 * deflate, 0, 33)

@@ -132,8 +132,15 @@ def recognition() -> Iterator[Vector]:
     yield bad("version-crc", "A later version with a wrong CRC is damage", damaged, marker)
 
 
+def two_faced() -> bytes:
+    """A reader that finds the directory by its offset sees PLAIN; by its size, a changed detail."""
+    honest, forged = pack(PLAIN), pack(changed("details", swap(b"hello", b"FORGE")))
+    return honest[:-22] + forged
+
+
 def layout() -> Iterator[Vector]:
     signed, plain = b"PK\7\x08", pack(PLAIN)
+    noted: dict[str, Edit] = {"entry seals": lambda entry: put(32, b"\2")(entry) + b"hi"}
     dated = {"local seals": put(10, b"\1\2\3\4"), "entry seals": put(38, b"\0\0\xa4\x81")}
     for name, says, data in [
         ("deflated", "Members may be deflated", pack(PLAIN, deflate=True)),
@@ -142,6 +149,7 @@ def layout() -> Iterator[Vector]:
         ("zip64", "Zip64 is read", pack(PLAIN, zip64=True)),
         ("zip64-descriptors", "With descriptors too", pack(PLAIN, zip64=True, descriptor=signed)),
         ("bare-descriptors", "A descriptor needs no signature", pack(PLAIN, descriptor=b"")),
+        ("entry-comment", "A member may have a comment", pack(PLAIN, edits=noted)),
         ("dates", "Dates and attributes are no part of the record", pack(PLAIN, edits=dated)),
     ]:
         yield good(name, says, data)
@@ -150,7 +158,6 @@ def layout() -> Iterator[Vector]:
         ("folder", "Nor is any a folder", PLAIN | {"annex/": b""}),
         ("repeated", "None is repeated", pack([*PLAIN.items(), ("seals", PLAIN["seals"])])),
         ("lead", "Nothing comes before the first", pack(PLAIN, lead=b"#!")),
-        ("prefix", "Even if offsets leave it out", b"#!" + plain),
         ("between", "Nothing lies between them", pack(PLAIN, edits={"local seals": add(b"x")})),
         ("after", "Or after the last", pack(PLAIN, edits={"local details": add(b"x")})),
         (
@@ -166,18 +173,18 @@ def layout() -> Iterator[Vector]:
             pack(PLAIN, edits={"directory": add(b"x")}),
         ),
         ("directory-size", "The directory's size is as stated", flip(-10)(plain)),
-        ("local-name", "A local header has the name", pack(PLAIN, edits={"local seals": flip(30)})),
-        ("local-method", "And the method", pack(PLAIN, edits={"local seals": put(8, b"\x08")})),
+        ("two-faced", "So no other zip hides in it", two_faced()),
     ):
         yield bad(name, says, source, "zip")
-    for member, at in [
-        ("checkpoint", "checkpoint"),
-        ("charter", "charter"),
-        ("seals", "seal 0"),
-        ("headers", "events"),
-        ("details", "events"),
+    yield bad("prefix", "No offset leaves out a prefix", b"#!" + plain, "glassbox-bundle")
+    for name, says, edit in [
+        ("local-name", "A local header has the name", flip(30)),
+        ("local-method", "And the method", put(8, b"\x08")),
     ]:
-        empty = Log({"": Stream([])}).members()
+        yield bad(name, says, pack(PLAIN, edits={"local seals": edit}), "seals")
+    empty = Log({"": Stream([])}).members()
+    for member in "checkpoint", "charter", "seals", "headers", "details":
+        at = member if member == "checkpoint" else "zip"
         yield bad(f"no-{member}", "No member is missing, even if empty", without(empty, member), at)
     for name, says, local, entry in [
         ("crc", "Each has the right CRC", flip(14), flip(16)),
@@ -493,13 +500,13 @@ def annexes() -> Iterator[Vector]:
     fields = {"role": put(1, b"\1"), "id": flip(2), "parent": flip(18), "number": flip(41)}
     for name, edit in (fields | {"hash": flip(42), "origin": flip(75), "tenant": flip(-1)}).items():
         log = Log({"": one, "annex.": one.annex(right, edits={"charter": edit})})
-        yield bad(
-            f"charter-{name}", f"An annex's charter is fixed: its {name}", log, "annex charter"
-        )
+        at = "annex seal 0" if name == "id" else "annex charter"
+        yield bad(f"charter-{name}", f"An annex's charter is fixed: its {name}", log, at)
+    renamed = replace(one.annex(right), id=bytes(16))
+    log = Log({"": one, "annex.": renamed})
+    yield bad("other-id", "Even if its events and seals have that id", log, "annex charter")
     whole = annexed(SESSION, right).members()
-    yield bad(
-        "no-details", "It has all four members", without(whole, "annex.details"), "annex events"
-    )
+    yield bad("no-details", "It has all four members", without(whole, "annex.details"), "zip")
     yield bad("no-charter", "It has all four members", without(whole, "annex.charter"), "zip")
     yield bad(
         "unproved", "Its seals are proved", changed("annex.seals", flip(-1), whole), "annex seal 1"
@@ -588,6 +595,7 @@ def receipts() -> Iterator[Vector]:
     for name, says, text in [
         ("text", "A file that is no receipt is a wrong call", b"hello\n"),
         ("version-2", "So is one of a later version", swap(b"/1", b"/2")(receipt)),
+        ("huge-index", "Or with an index of 2^63", swap(b"index=1", b"index=%d" % 2**63)(receipt)),
         ("extra-field", "Or with a seventh field", receipt + b"more=1\n"),
     ]:
         yield Vector(name, says, 2, pack(PLAIN), receipt=text)

@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import random
 import re
 import subprocess
@@ -24,6 +25,7 @@ from make_vectors import EVENT, FOLDER, GONE, LOG, SESSION
 
 ROOT = Path(__file__).resolve().parents[3]
 SAMPLES = ROOT / "ledger/testdata/v1"
+GLASSBOX = Path(os.environ.get("GLASSBOX_BINARY", ROOT / "bin/glassbox"))
 
 # Where `glassbox verify` departs from the format, and the exit code that it gives instead. Mending
 # one fails the test until its line is removed.
@@ -34,6 +36,7 @@ GO_DEPARTS = {
     "2-zip/deflate-tail": 0,
     "2-zip/directory-size": 0,
     "2-zip/directory-tail": 0,
+    "2-zip/two-faced": 0,
     "3-checkpoint/loose-line": 0,
     "3-checkpoint/loose-root": 0,
     "4-charter/tenant-parent": 0,
@@ -51,8 +54,8 @@ def call(bundle: Path, key: Path, receipt: Path | None = None) -> list[str]:
     return [str(bundle), "--key", str(key), *(["--receipt", str(receipt)] if receipt else [])]
 
 
-def run(*command: str | Path) -> Answer:
-    done = subprocess.run(command, check=False, capture_output=True, text=True, timeout=60)
+def run(*command: str | Path, timeout: int = 60) -> Answer:
+    done = subprocess.run(command, check=False, capture_output=True, text=True, timeout=timeout)
     return Answer(done.returncode, done.stdout + done.stderr)
 
 
@@ -64,7 +67,7 @@ def python(args: list[str]) -> Answer:
 def both(calls: Sequence[list[str]]) -> list[tuple[Answer, Answer]]:
     """Returns Python's answer and Go's to each call."""
     with ThreadPoolExecutor(2) as pool:
-        theirs = pool.map(lambda args: run(ROOT / "bin/glassbox", "verify", *args), calls)
+        theirs = pool.map(lambda args: run(GLASSBOX, "verify", *args), calls)
         return list(zip([python(args) for args in calls], theirs, strict=True))
 
 
@@ -116,6 +119,9 @@ def mutants(seed: int) -> Iterator[bytes]:
 
 
 class Verifiers(unittest.TestCase):
+    def setUp(self) -> None:
+        self.assertTrue(GLASSBOX.is_file(), f"no {GLASSBOX}: `make build`, or set GLASSBOX_BINARY")
+
     def test_the_published_vectors_are_what_the_writer_makes(self) -> None:
         paths = [FOLDER / "index.json", *FOLDER.glob("*/*")]
         published = {path.relative_to(FOLDER).as_posix(): path.read_bytes() for path in paths}
@@ -181,7 +187,7 @@ class Verifiers(unittest.TestCase):
         while len(elders) < 256:
             elders.insert(0, made.elder(parent=elders[0]))
         largest = Event(detail=bytes(8 << 20))
-        bomb = pack(Log({"": Stream([largest] * 10)}).members(), deflate=True)
+        bomb = pack(Log({"": Stream([largest] * 10)}).members(), deflate=True, level=6)
         annexed = made.annexed(SESSION).members()
         comment = {f"entry {n}": lambda e: put(32, b"\xff\xff")(e) + bytes(65535) for n in annexed}
         ranges = made.annexed(SESSION, *[erasure(SESSION.id, *range(28))] * (2**20 // 14 + 1))
@@ -212,6 +218,19 @@ class Verifiers(unittest.TestCase):
                 self.assertEqual(counts(ours), counts(theirs))
         exits = Counter(ours.exit for ours, _ in answers)
         self.assertGreater(min(exits[0], exits[1]), 20, "too few mutants of one verdict")
+
+    def test_both_accept_the_bundle_of_a_real_session(self) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            bundle, key = Path(folder, "job.zip"), Path(folder, "host.pub")
+            own = "env", f"GLASSBOX_DATA={folder}/data", f"XDG_STATE_HOME={folder}/state", GLASSBOX
+            job = "--runtime", "qemu-emulated", "--bundle", bundle, "--", "sh", "-c", "echo a >/x"
+            ran = run(*own, "run", *job, timeout=900)  # It may have to build the template.
+            self.assertEqual(ran.exit, 0, ran.text)
+            key.write_text(run(*own, "pubkey").text)
+            [(ours, theirs)] = both([call(bundle, key)])
+        self.assertEqual((ours.exit, theirs.exit), (0, 0), ours.text + theirs.text)
+        self.assertEqual(counts(ours), counts(theirs))
+        self.assertGreater(counts(ours)[0], 3)
 
     def test_the_file_runs_as_a_script(self) -> None:
         script, key = glassbox_verify.__file__, SAMPLES / "host.pub"
