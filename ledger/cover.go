@@ -4,26 +4,30 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
+	"slices"
 
-	"github.com/glassbox/glassbox/internal/durable"
+	"golang.org/x/mod/sumdb/tlog"
+
 	"github.com/glassbox/glassbox/ledger/internal/chain"
 	"github.com/glassbox/glassbox/ledger/internal/hostlog"
 	"github.com/glassbox/glassbox/ledger/internal/wire"
 	"github.com/glassbox/glassbox/ledger/record"
 )
 
-// signerPatience bounds the wait for the log's lock. Whoever holds it for longer
-// is waiting for a key, and has signed nothing.
-const signerPatience = 2 * time.Second
+// unnotedWindow is how many of the log's last entries are searched for a seal
+// whose place is not noted. Recovery notes it long before that many follow.
+const unnotedWindow = 1 << 18
 
-// cover is a checkpoint with a stream and its annex, in each of which Logged is
-// exactly the seals that the checkpoint covers. To someone who reads the log, a
-// bundle with fewer has been cut.
+// cover is a checkpoint with a stream, in which Logged is exactly the seals that
+// the checkpoint covers. To someone who reads the log, a bundle with fewer has
+// been cut.
 type cover struct {
 	view *hostlog.View
 	// annex may be nil.
 	stream, annex *snapshot
+	// unnoted has the index of each of the stream's seals whose signer has not
+	// noted it yet, or died first.
+	unnoted map[uint64]uint64
 }
 
 func (c *cover) Close() {
@@ -39,11 +43,6 @@ func (c *cover) annexSeals() uint64 {
 		return 0
 	}
 	return c.annex.Logged
-}
-
-// unlogged says whether either stream has a seal whose place is not noted.
-func (c *cover) unlogged() bool {
-	return c.stream.Logged <= c.stream.Last.Number || c.annex != nil && c.annex.Logged <= c.annex.Last.Number
 }
 
 // look reads a stream and its annex, with no checkpoint yet.
@@ -71,22 +70,37 @@ func (l *Ledger) cover(ctx context.Context, id record.StreamID) (*cover, error) 
 	if before.stream.Logged == 0 {
 		return nil, fmt.Errorf("nothing of session %s is signed yet: %s", id, awaitSignature)
 	}
-	// A checkpoint read now covers every leaf that those snapshots know of, and maybe more.
+	if before.stream.Logged <= before.stream.Last.Number {
+		newest, err := hostlog.Read(l.path(logFolder))
+		if err != nil {
+			return nil, err
+		}
+		// A witnessed checkpoint could be older than a seal that is signed already.
+		c, err := l.coverAt(newest, before)
+		if err != nil || c.stream.Logged > before.stream.Logged {
+			return c, err
+		}
+		c.Close()
+	}
 	view, err := l.bundleView(ctx, before.stream, before.annex)
 	if err != nil {
 		return nil, err
 	}
-	c, err := l.look(id)
-	if err == nil && c.unlogged() {
-		c.Close()
-		l.awaitSigner(ctx)
-		c, err = l.look(id)
-	}
+	return l.coverAt(view, before)
+}
+
+// coverAt reads again the streams that were read before view was. A seal is
+// durable before it is logged, so they now have each one that view covers.
+func (l *Ledger) coverAt(view *hostlog.View, before *cover) (*cover, error) {
+	c, err := l.look(before.stream.Charter.Stream)
 	if err != nil {
 		return nil, err
 	}
 	c.view = view
-	if err := errors.Join(c.trim(c.stream, before.stream.Logged), c.trim(c.annex, before.annexSeals())); err != nil {
+	if err = errors.Join(c.trim(c.stream, before.stream.Logged), c.trim(c.annex, before.annexSeals())); err == nil {
+		err = c.findUnnoted()
+	}
+	if err != nil {
 		c.Close()
 		return nil, err
 	}
@@ -108,21 +122,45 @@ func (l *Ledger) logAll(ctx context.Context, id record.StreamID) error {
 	return nil
 }
 
-// awaitSigner lets whoever has just signed a checkpoint note where its seals are.
-func (l *Ledger) awaitSigner(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, signerPatience)
-	defer cancel()
-	if lock, err := durable.LockPath(ctx, l.path(logFolder)); err == nil {
-		durable.Release(lock)
-	}
-}
-
 // trim leaves out the seals that were logged after the checkpoint, but none of the first least.
 func (c *cover) trim(s *snapshot, least uint64) error {
 	for ; s != nil && s.Logged > least; s.Logged-- {
 		if index, err := s.LeafIndex(s.Logged - 1); err != nil || index < uint64(c.view.Tree().N) {
 			return err
 		}
+	}
+	return nil
+}
+
+// findUnnoted looks in the log itself for the seals after the last noted one.
+func (c *cover) findUnnoted() error {
+	s, size := c.stream, c.view.Tree().N
+	if s.Logged == 0 || s.Logged > s.Last.Number {
+		return nil
+	}
+	last, err := s.LeafIndex(s.Logged - 1)
+	if err != nil {
+		return err
+	}
+	from := max(int64(min(last+1, uint64(size))), size-unnotedWindow)
+	var places []int64
+	for index := from; index < size; index++ {
+		places = append(places, tlog.StoredHashIndex(0, index))
+	}
+	leaves, err := c.view.ReadHashes(places)
+	if err != nil {
+		return err
+	}
+	for c.unnoted = map[uint64]uint64{}; s.Logged <= s.Last.Number; s.Logged++ {
+		seal, err := s.At(s.Logged)
+		if err != nil {
+			return err
+		}
+		at := slices.Index(leaves, tlog.RecordHash(chain.Leaf(seal.Seal)))
+		if at < 0 {
+			break
+		}
+		c.unnoted[s.Logged] = uint64(from) + uint64(at)
 	}
 	return nil
 }

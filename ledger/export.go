@@ -68,17 +68,20 @@ func (l *Ledger) receipt(id record.StreamID, number uint64) (Receipt, error) {
 	if err != nil {
 		return Receipt{}, err
 	}
-	return prove(view, seals, number)
+	return prove(view, seals, number, nil)
 }
 
-func prove(view *hostlog.View, seals *store.Seals, number uint64) (Receipt, error) {
+// prove takes the seal's index from unnoted if it is there.
+func prove(view *hostlog.View, seals *store.Seals, number uint64, unnoted map[uint64]uint64) (Receipt, error) {
 	seal, err := seals.At(number)
 	if err != nil {
 		return Receipt{}, err
 	}
-	index, err := seals.LeafIndex(number)
-	if err != nil {
-		return Receipt{}, err
+	index, found := unnoted[number]
+	if !found {
+		if index, err = seals.LeafIndex(number); err != nil {
+			return Receipt{}, err
+		}
 	}
 	proof, err := view.Prove(index, chain.Leaf(seal.Seal))
 	if err != nil {
@@ -115,10 +118,10 @@ func (l *Ledger) WriteBundleWithout(ctx context.Context, w io.Writer, id record.
 		c = newer
 	}
 	b.Bytes(archive.Checkpoint, c.view.Checkpoint)
-	writeSeals(b, c.view, "", c.stream.Seals)
+	writeSeals(b, c.view, "", c.stream.Seals, c.unnoted)
 	if c.annexSeals() > 0 {
 		writeEvents(b, archive.AnnexPrefix, c.annex.Seals, withheld)
-		writeSeals(b, c.view, archive.AnnexPrefix, c.annex.Seals)
+		writeSeals(b, c.view, archive.AnnexPrefix, c.annex.Seals, nil)
 	}
 	return b.Close()
 }
@@ -140,10 +143,10 @@ func writeEvents(b *archive.Writer, prefix string, seals *store.Seals, withheld 
 	})
 }
 
-func writeSeals(b *archive.Writer, view *hostlog.View, prefix string, seals *store.Seals) {
+func writeSeals(b *archive.Writer, view *hostlog.View, prefix string, seals *store.Seals, unnoted map[uint64]uint64) {
 	b.Member(prefix+archive.Seals, func(w io.Writer) error {
 		for number := range seals.Logged {
-			r, err := prove(view, seals, number)
+			r, err := prove(view, seals, number, unnoted)
 			if err != nil {
 				return err
 			}

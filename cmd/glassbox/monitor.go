@@ -6,14 +6,15 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/glassbox/glassbox/cmd/glassbox/internal/monitorstate"
 	"github.com/glassbox/glassbox/internal/escape"
 	"github.com/glassbox/glassbox/ledger/logcheck"
 	"github.com/glassbox/glassbox/ledger/verify"
@@ -29,8 +30,7 @@ type monitor struct {
 	every     time.Duration
 	others    vouching
 
-	log   *logcheck.Log
-	state *monitorstate.State
+	follower *logcheck.Monitor
 	// said is the last news, which is not repeated.
 	said string
 }
@@ -45,8 +45,8 @@ before, checks every new entry, and keeps the newest checkpoint. It needs no API
 key. Run it where the host's operator cannot reach its state.
 
 A fork, a rollback, entries that do not match or a second history of a stream end
-it with an alarm, and the checkpoints are kept beside the state as evidence. An
-outage or a stale cache is reported, and it looks again.
+it with an alarm, and the evidence is kept beside the state. An outage is
+reported, and it looks again.
 
 Exit codes:
   0  with --once: the log is sound
@@ -80,7 +80,7 @@ func trustedBy(keyPaths []string, others *vouching) (verify.Options, error) {
 	return options, err
 }
 
-func (m *monitor) run(ctx context.Context, place string) (err error) {
+func (m *monitor) run(ctx context.Context, place string) error {
 	if m.every < shortestInterval {
 		return fmt.Errorf("--every must be at least %v", shortestInterval)
 	}
@@ -88,10 +88,11 @@ func (m *monitor) run(ctx context.Context, place string) (err error) {
 	if err != nil {
 		return err
 	}
-	if m.log, err = logcheck.Open(place); err != nil {
+	log, err := logcheck.Open(place)
+	if err != nil {
 		return err
 	}
-	defer m.log.Close()
+	defer log.Close()
 	if m.statePath == "" && m.cmd.Flags().Changed("state") {
 		return errors.New("--state is empty; name a file")
 	} else if m.statePath == "" {
@@ -99,12 +100,12 @@ func (m *monitor) run(ctx context.Context, place string) (err error) {
 			return err
 		}
 	}
-	if m.state, err = monitorstate.Open(m.statePath); err != nil {
+	if m.follower, err = log.Monitor(m.statePath); err != nil {
 		return err
 	}
-	defer m.state.Close()
-	if m.state.Last() == nil {
-		warn(m.cmd, "%s is new, so the first look has nothing earlier to compare with", m.statePath)
+	defer m.follower.Close()
+	for _, caution := range m.follower.Cautions() {
+		warn(m.cmd, "%s", caution)
 	}
 	for {
 		lacking, err := m.look(ctx, options)
@@ -140,14 +141,13 @@ func (m *monitor) isNews(news string) bool {
 func timeNow() string { return time.Now().UTC().Format(time.RFC3339) }
 
 func (m *monitor) look(ctx context.Context, options verify.Options) (lacking bool, _ error) {
-	m.state.Keys = options.Keys
-	now, err := m.log.Follow(ctx, options, m.state)
+	now, err := m.follower.Look(ctx, options)
 	if err != nil {
 		return false, err
 	}
-	news := fmt.Sprintf("ok: %s has %d entries", now.Origin, now.Tree.N)
+	news := fmt.Sprintf("ok: %s has %d entries", now.Origin, now.Entries)
 	if v := now.Vouching; v != nil && len(v.Lacking) > 0 {
-		news, lacking = fmt.Sprintf("unvouched: %s has %d entries; %s", now.Origin, now.Tree.N, strings.Join(v.Lacking, "; ")), true
+		news, lacking = fmt.Sprintf("unvouched: %s has %d entries; %s", now.Origin, now.Entries, strings.Join(v.Lacking, "; ")), true
 	} else if v != nil {
 		news += fmt.Sprintf("; others vouch that %d existed by %s", v.Tree.N, wholeSecond(v.ExistedBy))
 	}
@@ -163,12 +163,13 @@ func (m *monitor) raise(alarm *logcheck.Alarm) error {
 	fmt.Fprintf(&out, "ALARM: %s. Do not rely on this log.\n\n", alarm.Kind)
 	out.field("time", "%s", timeNow())
 	out.field("why", "%s", alarm.Why)
-	if folder, err := m.state.KeepEvidence(alarm); err == nil {
+	if folder, err := m.follower.Keep(alarm); err == nil {
 		out.field("evidence", "%s", folder)
 	} else {
 		out.field("evidence", "could not be kept (%v), so here it is", err)
-		out.list("The earlier checkpoint:", strings.Split(string(alarm.Earlier), "\n"))
-		out.list("The later checkpoint:", strings.Split(string(alarm.Later), "\n"))
+		for _, name := range slices.Sorted(maps.Keys(alarm.Evidence)) {
+			out.list(name+":", strings.Split(string(alarm.Evidence[name]), "\n"))
+		}
 	}
 	_, err := io.WriteString(m.cmd.OutOrStdout(), out.String())
 	return exitError{int(verify.Altered), err}

@@ -183,7 +183,7 @@ func explainReport(r logcheck.Report, withReceipt, withLog bool) string {
 		field("log", "agrees, in all its %d entries", r.Searched)
 	}
 	if r.ErasedSince {
-		field("since", "the log has an erasure from after this bundle was made, so the host may no longer have all these details")
+		field("since", "the log has an erasure that this bundle does not show, so the host may no longer have all these details")
 	}
 	list("Not checked:", append(r.NotChecked, "that what the session did was harmless ('glassbox events' shows what it did)"))
 	return out.String()

@@ -49,7 +49,7 @@ type auditing struct {
 	Audit
 	search *search
 	// start is the log as it was before any bundle was asked for.
-	start   Checkpoint
+	start   checkpoint
 	started time.Time
 	stream  verified
 	gaps    int
@@ -95,18 +95,18 @@ func (l *Log) Audit(ctx context.Context, audit Audit) (_ *AuditReport, err error
 		if c == nil {
 			c = a.stream.claim
 		}
-		if err := c.addReceipt(&a.Receipts[i], a.Trust.Keys, a.start.Origin); err != nil {
+		if err := c.addReceipt(&a.Receipts[i], a.Trust.Keys, a.start.origin); err != nil {
 			return nil, err
 		}
 	}
 	head, err := l.newest(ctx, a.Trust.Keys)
-	if err == nil && head.Origin != a.start.Origin {
-		err = fmt.Errorf("the log was %s, and is now %s", a.start.Origin, head.Origin)
+	if err == nil && head.origin != a.start.origin {
+		err = fmt.Errorf("the log was %s, and is now %s", a.start.origin, head.origin)
 	}
 	if err != nil {
 		return nil, err
 	}
-	a.stream.claim.checkpoints = append(a.stream.claim.checkpoints, a.start.Tree)
+	a.stream.claim.checkpoints = append(a.stream.claim.checkpoints, a.start.tree)
 	found, err := mismatchOf(a.search.run(ctx, l, head))
 	if found != nil {
 		return &AuditReport{Stream: altered(Altered, found)}, nil
@@ -129,7 +129,7 @@ func (a *auditing) pins() (pinned []*subject, _ error) {
 		pin(id)
 	}
 	for i := range a.Receipts {
-		if _, _, err := openReceipt(&a.Receipts[i], a.Trust.Keys, a.start.Origin); err != nil {
+		if _, err := openReceipt(&a.Receipts[i], a.Trust.Keys, a.start.origin); err != nil {
 			return nil, err
 		}
 		pin(a.Receipts[i].Stream)
@@ -141,7 +141,7 @@ func (a *auditing) pins() (pinned []*subject, _ error) {
 func (a *auditing) check(r io.ReaderAt, size int64) (verified, error) {
 	b, err := a.search.verify(r, size, a.Trust)
 	if b.claim != nil && a.Live {
-		b.claim.due = max(b.claim.due, a.start.Tree.N)
+		b.claim.due = max(b.claim.due, a.start.tree.N)
 	}
 	return b, err
 }
@@ -156,8 +156,8 @@ func (a *auditing) readStream(r io.ReaderAt, size int64) (err error) {
 		return fmt.Errorf("%s is some other stream", got.Session)
 	case a.Tenant != "" && got.Tenant != a.Tenant:
 		return fmt.Errorf("it is that of %q, not of %q", got.Tenant, a.Tenant)
-	case got.Origin != a.start.Origin:
-		return fmt.Errorf("it is from the log %s, but the log given is %s", got.Origin, a.start.Origin)
+	case got.Origin != a.start.origin:
+		return fmt.Errorf("it is from the log %s, but the log given is %s", got.Origin, a.start.origin)
 	}
 	b, err := bundle.Open(r, size)
 	if err != nil {
@@ -221,7 +221,7 @@ func (a *auditing) fetch(ctx context.Context, s *subject) error {
 			s.fault = &fault{"charter", fmt.Sprintf("the bundle is of another stream, %s", got.Session)}
 		case s.listed && (s.twoCharters || b.charterHash != s.charter):
 			s.fault = &fault{"charter", "it is not the one that the tenant's stream lists"}
-		case !s.listed && (got.Tenant != a.stream.report.Tenant || got.Origin != a.start.Origin || b.role != wire.Session):
+		case !s.listed && (got.Tenant != a.stream.report.Tenant || got.Origin != a.start.origin || b.role != wire.Session):
 			return fmt.Errorf("it is no session of %q in this log", a.stream.report.Tenant)
 		default:
 			s.claim, s.reasons, s.events, s.erased = b.claim, got.Incomplete, got.Events, got.Erased

@@ -25,7 +25,7 @@ type Report struct {
 	verify.Report
 	// Searched is how many entries of the log were read.
 	Searched int64
-	// ErasedSince means that the log has an erasure from after the bundle was made.
+	// ErasedSince means that the log has an erasure that the bundle lacks.
 	ErasedSince bool
 }
 
@@ -46,15 +46,15 @@ func (l *Log) Verify(ctx context.Context, r io.ReaderAt, size int64, options ver
 	if err != nil {
 		return unknown, err
 	}
-	if head.Origin != b.report.Origin {
-		return unknown, fmt.Errorf("it is from the log %s, but the log given is %s", b.report.Origin, head.Origin)
+	if head.origin != b.report.Origin {
+		return unknown, fmt.Errorf("it is from the log %s, but the log given is %s", b.report.Origin, head.origin)
 	}
 	if options.Receipt != nil {
-		if err := b.claim.addReceipt(options.Receipt, options.Keys, head.Origin); err != nil {
+		if err := b.claim.addReceipt(options.Receipt, options.Keys, head.origin); err != nil {
 			return unknown, err
 		}
 	}
-	report := Report{Report: b.report, Searched: head.Tree.N}
+	report := Report{Report: b.report, Searched: head.tree.N}
 	found, err := mismatchOf(s.run(ctx, l, head))
 	if found == nil && err == nil {
 		if found = b.claim.contradiction(); found == nil {
@@ -81,8 +81,8 @@ func isSecondHistoryNote(note string) bool { return strings.HasPrefix(note, seco
 
 // mismatchOf turns an error that accuses the log into a fault.
 func mismatchOf(err error) (*fault, error) {
-	if mismatch, ok := errors.AsType[*mismatchError](err); ok {
-		return &fault{"log", mismatch.what}, nil
+	if found, ok := errors.AsType[*mismatchError](err); ok {
+		return &fault{"log", found.what}, nil
 	}
 	return nil, err
 }
@@ -99,7 +99,6 @@ func (c *claim) outdated() []string {
 type verified struct {
 	report      verify.Report
 	claim       *claim
-	checkpoint  Checkpoint
 	role        wire.Role
 	charterHash record.Hash
 }
@@ -117,7 +116,8 @@ func (s *search) verify(r io.ReaderAt, size int64, options verify.Options) (b ve
 	if err != nil {
 		return b, err
 	}
-	if b.checkpoint, err = OpenCheckpoint(signed, options.Keys); err != nil {
+	own, err := openCheckpoint(signed, options.Keys)
+	if err != nil {
 		return b, err
 	}
 	encoded, err := a.ReadSmall(archive.Charter, wire.MaxCharter)
@@ -129,6 +129,6 @@ func (s *search) verify(r io.ReaderAt, size int64, options verify.Options) (b ve
 		return b, err
 	}
 	b.role, b.charterHash = charter.Role, hash("charter", encoded)
-	b.claim, err = s.add(a, charter.Stream, b.checkpoint.Tree)
+	b.claim, err = s.add(a, charter.Stream, own.tree)
 	return b, err
 }

@@ -74,8 +74,8 @@ func altered(state State, f *fault) Finding {
 
 func finding(state State, reasons ...string) Finding { return Finding{State: state, Reasons: reasons} }
 
-func (a *auditing) report(head Checkpoint) (*AuditReport, error) {
-	r := &AuditReport{Report: a.stream.report, Through: a.stream.report.Last.Add(time.Nanosecond), Searched: head.Tree.N}
+func (a *auditing) report(head checkpoint) (*AuditReport, error) {
+	r := &AuditReport{Report: a.stream.report, Through: a.stream.report.Last.Add(time.Nanosecond), Searched: head.tree.N}
 	r.Stream = a.stream.claim.judge(head, a.streamShortfalls(r.Through))
 	r.Stream.Stream = a.stream.report.Session
 	for _, s := range a.subjects {
@@ -119,7 +119,7 @@ func (a *auditing) streamShortfalls(through time.Time) []string {
 }
 
 // judge gives the state of a stream whose bundle is sound by itself.
-func (c *claim) judge(head Checkpoint, shortfalls []string) Finding {
+func (c *claim) judge(head checkpoint, shortfalls []string) Finding {
 	if f := c.contradiction(); f != nil {
 		return altered(Altered, f)
 	}
@@ -135,7 +135,7 @@ func (c *claim) judge(head Checkpoint, shortfalls []string) Finding {
 	return finding(Intact)
 }
 
-func (a *auditing) judge(s *subject, head Checkpoint) Finding {
+func (a *auditing) judge(s *subject, head checkpoint) Finding {
 	if s.fault != nil {
 		return altered(Altered, s.fault)
 	}
@@ -164,7 +164,7 @@ func (a *auditing) judge(s *subject, head Checkpoint) Finding {
 		return finding(Missing, fmt.Sprintf("%v, though the log has its seals 0 to %d", s.absence, t.later-1))
 	case errors.Is(s.absence, ErrDamaged):
 		return finding(Altered, s.absence.Error())
-	case a.Live && t.beganAt >= a.start.Tree.N:
+	case a.Live && t.beganAt >= a.start.tree.N:
 		return finding(Incomplete, "it began during the audit")
 	}
 	return finding(Unchecked, s.absence.Error())

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 
 	"golang.org/x/mod/sumdb/tlog"
 
@@ -20,48 +21,50 @@ const (
 	maxEntries = 1 << 32
 )
 
-// Checkpoint is a state of a log that a trusted key signed.
-type Checkpoint struct {
-	Signed []byte
-	Origin string
-	Tree   tlog.Tree
+// checkpoint is a state of a log that a trusted key signed.
+type checkpoint struct {
+	signed []byte
+	origin string
+	tree   tlog.Tree
 }
 
-// OpenCheckpoint reads a checkpoint that one of keys signed.
-func OpenCheckpoint(signed []byte, keys []verify.Key) (Checkpoint, error) {
+// openCheckpoint reads a checkpoint that one of keys signed.
+func openCheckpoint(signed []byte, keys []verify.Key) (checkpoint, error) {
 	origin, tree, err := verify.Checkpoint(signed, keys)
-	return Checkpoint{signed, origin, tree}, err
+	return checkpoint{signed, origin, tree}, err
 }
 
 // newest returns the checkpoint that the log shows now.
-func (l *Log) newest(ctx context.Context, keys []verify.Key) (Checkpoint, error) {
+func (l *Log) newest(ctx context.Context, keys []verify.Key) (checkpoint, error) {
 	signed, err := l.readCheckpoint(ctx)
 	if err != nil {
-		return Checkpoint{}, err
+		return checkpoint{}, err
 	}
-	c, err := OpenCheckpoint(signed, keys)
+	c, err := openCheckpoint(signed, keys)
 	if _, unknown := errors.AsType[*verify.UnknownSignerError](err); unknown {
-		err = fmt.Errorf("%w; if it has changed its key, get the new one from 'glassbox pubkey'", err)
-	} else if err == nil && c.Tree.N > maxEntries {
-		err = fmt.Errorf("it has %d entries, over the limit of %d", c.Tree.N, int64(maxEntries))
+		err = fmt.Errorf("%w; if it has changed its key, get the new one ('glassbox pubkey' prints it)", err)
+	} else if err == nil && c.tree.N > maxEntries {
+		err = fmt.Errorf("it has %d entries, over the limit of %d", c.tree.N, int64(maxEntries))
 	}
 	if err != nil {
-		return Checkpoint{}, l.unread(checkpointPath, err)
+		return checkpoint{}, l.unread(checkpointPath, err)
 	}
 	return c, nil
 }
 
-// Leaf is an entry of the log.
-type Leaf struct {
-	Index int64
-	// Tag stands for a stream and a seal's number, and Seal is that seal's hash.
-	Tag, Seal record.Hash
+// leaf is an entry of the log.
+type leaf struct {
+	index int64
+	// tag stands for a stream and a seal's number, and seal is that seal's hash.
+	tag, seal record.Hash
 }
+
+func (l leaf) encode() []byte { return slices.Concat([]byte{leafVersion}, l.tag[:], l.seal[:]) }
 
 // scan passes on the leaves from one index to the tree's end, in runs, each with
 // the index after it. Entries of any other form are checked and left out, since
 // no bundle can rest on them.
-func (r *hashReader) scan(from int64, visit func(leaves []Leaf, end int64) error) error {
+func (r *hashReader) scan(from int64, visit func(leaves []leaf, end int64) error) error {
 	for from < r.tree.N {
 		start := from - from%tileWidth
 		end := min(start+parallel*tileWidth, r.tree.N)
@@ -69,10 +72,10 @@ func (r *hashReader) scan(from int64, visit func(leaves []Leaf, end int64) error
 		if err != nil {
 			return err
 		}
-		leaves := make([]Leaf, 0, end-from)
+		leaves := make([]leaf, 0, end-from)
 		for ; from < end; from++ {
 			if e := entries[from-start]; len(e) == leafSize && e[0] == leafVersion {
-				leaves = append(leaves, Leaf{from, record.Hash(e[1:]), record.Hash(e[33:])})
+				leaves = append(leaves, leaf{from, record.Hash(e[1:]), record.Hash(e[33:])})
 			}
 		}
 		if err := visit(leaves, end); err != nil {

@@ -126,7 +126,7 @@ func (s *search) addSeals(a *archive.Reader, member string, t *trace) error {
 			return err
 		}
 		if s.seals++; s.seals > maxSeals {
-			return fmt.Errorf("there are over %d seals to look for; check less at a time", maxSeals)
+			return fmt.Errorf("the bundles hold more seals than the limit of %d", maxSeals)
 		}
 		t.id, t.final = seal.Stream, seal.Final
 		s.seek(t, seal.Number, hash("seal", seal.Encoded))
@@ -134,59 +134,59 @@ func (s *search) addSeals(a *archive.Reader, member string, t *trace) error {
 }
 
 // run compares each claim's checkpoints with the log, and reads all of it.
-func (s *search) run(ctx context.Context, l *Log, head Checkpoint) error {
-	hashes := l.hashes(ctx, head.Tree)
+func (s *search) run(ctx context.Context, l *Log, head checkpoint) error {
+	hashes := l.hashes(ctx, head.tree)
 	for _, c := range s.claims {
 		for _, tree := range c.checkpoints {
-			if tree.N > head.Tree.N {
+			if tree.N > head.tree.N {
 				continue
 			}
 			if same, err := hashes.extends(tree); err != nil {
 				return err
 			} else if !same {
-				c.forked = &fault{"checkpoint", "it is not part of this log: " + forked(tree, head.Tree)}
+				c.forked = &fault{"checkpoint", "it is not part of this log: " + forked(tree, head.tree)}
 			}
 		}
 	}
-	err := hashes.scan(0, func(leaves []Leaf, _ int64) error {
-		for _, leaf := range leaves {
-			s.meet(leaf)
+	err := hashes.scan(0, func(leaves []leaf, _ int64) error {
+		for _, entry := range leaves {
+			s.meet(entry)
 		}
 		return nil
 	})
 	if err != nil {
 		return err
 	}
-	return l.copy(checkpointPath, head.Signed)
+	return l.copy(checkpointPath, head.signed)
 }
 
-func (s *search) meet(leaf Leaf) {
-	seekers := s.tags[leaf.Tag]
+func (s *search) meet(entry leaf) {
+	seekers := s.tags[entry.tag]
 	kept := seekers[:0]
 	for _, wanted := range seekers {
 		t, unseen := wanted.trace, wanted.hash == record.Hash{}
 		if wanted.number == 0 && !t.began {
-			t.began, t.beganAt = true, leaf.Index
+			t.began, t.beganAt = true, entry.index
 		}
-		if !unseen && wanted.hash != leaf.Seal && t.second == nil {
-			t.second = t.faultf(wanted.number, "entry %d of the log is another seal with this number: the host signed a second history", leaf.Index)
+		if !unseen && wanted.hash != entry.seal && t.second == nil {
+			t.second = t.faultf(wanted.number, "entry %d of the log is another seal with this number: the host signed a second history", entry.index)
 		}
 		if unseen {
 			if t.later++; t.later == 1 {
-				t.laterAt = leaf.Index
+				t.laterAt = entry.index
 			}
 			s.seek(t, wanted.number+1, record.Hash{})
 			if s.later++; s.later > maxLater && t.later > 1 {
 				continue
 			}
-			wanted.hash = leaf.Seal
+			wanted.hash = entry.seal
 		}
 		kept = append(kept, wanted)
 	}
 	if len(kept) > 0 {
-		s.tags[leaf.Tag] = kept
+		s.tags[entry.tag] = kept
 	} else if len(seekers) > 0 {
-		delete(s.tags, leaf.Tag)
+		delete(s.tags, entry.tag)
 	}
 }
 
@@ -208,21 +208,20 @@ func (c *claim) contradiction() *fault {
 }
 
 // shortened returns the first seal that the bundle lacks, though the log had it
-// when the bundle was made. A seal that came later accuses nobody.
+// when the bundle was made. A seal that came later accuses nobody. Nor does one
+// of the annex: a bundle that lacks an erasure has the details instead.
 func (c *claim) shortened() *fault {
-	for _, t := range []*trace{c.main, c.annex} {
-		if t != nil && t.later > 0 && t.laterAt < c.due {
-			return t.faultf(t.held, "the history was shortened: the bundle lacks this seal, which the log had (at entry %d) when the bundle was made", t.laterAt)
-		}
+	if t := c.main; t.later > 0 && t.laterAt < c.due {
+		return t.faultf(t.held, "the history was shortened: the bundle lacks this seal, which the log had (at entry %d) when the bundle was made", t.laterAt)
 	}
 	return nil
 }
 
 // beyond returns an error if the log is too short to judge the claim.
-func (c *claim) beyond(head Checkpoint) error {
+func (c *claim) beyond(head checkpoint) error {
 	for _, tree := range c.checkpoints {
-		if tree.N > head.Tree.N {
-			return fmt.Errorf("the log has %d entries, but the host signed one of %d: this is an old copy, a stale cache or a rollback; get the newest log", head.Tree.N, tree.N)
+		if tree.N > head.tree.N {
+			return fmt.Errorf("the log has %d entries, but the host signed one of %d: this is an old copy, a stale cache or a rollback; get the newest log", head.tree.N, tree.N)
 		}
 	}
 	return nil

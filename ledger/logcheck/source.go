@@ -5,7 +5,7 @@
 // It reads C2SP tlog-tiles from a server or a folder, believes only what leads
 // to a checkpoint that a given key signed, and bounds each answer. Its memory
 // does not grow with the log. A log that cannot be read is an error, and never a
-// verdict. It imports no storage and builds on every platform.
+// verdict. It builds on every platform.
 package logcheck
 
 import (

@@ -1,4 +1,4 @@
-package monitorstate
+package logcheck
 
 import (
 	"bytes"
@@ -13,7 +13,6 @@ import (
 	bolterrors "go.etcd.io/bbolt/errors"
 	"golang.org/x/mod/sumdb/tlog"
 
-	"github.com/glassbox/glassbox/ledger/logcheck"
 	"github.com/glassbox/glassbox/ledger/record"
 )
 
@@ -34,19 +33,26 @@ func value(hash [32]byte, number int64) []byte {
 
 func numberOf(value []byte) int64 { return int64(binary.BigEndian.Uint64(value[32:])) }
 
-func openIndex(path string) (*bbolt.DB, error) {
+// tagIndex is every tag that a monitor has met. Its lock is the state's.
+type tagIndex struct{ *bbolt.DB }
+
+func openIndex(path string) (tagIndex, error) {
 	db, err := bbolt.Open(path, 0o666, &bbolt.Options{Timeout: 100 * time.Millisecond, FreelistType: bbolt.FreelistMapType})
 	if errors.Is(err, bolterrors.ErrTimeout) {
-		return nil, fmt.Errorf("another monitor is using %s; stop it, or give this one its own --state", path)
+		return tagIndex{}, fmt.Errorf("another monitor is using %s; stop it, or give this one its own --state", path)
 	} else if _, named := errors.AsType[*fs.PathError](err); err != nil && !named {
-		return nil, fmt.Errorf("%s: %w; delete it, and it is rebuilt from the log", path, err)
+		return tagIndex{}, damagedIndex(path, err)
 	}
-	return db, err
+	return tagIndex{db}, err
 }
 
-// Indexed returns the tree whose leaves are in the index.
-func (s *State) Indexed() (tree tlog.Tree, err error) {
-	err = s.index.View(func(tx *bbolt.Tx) error {
+func damagedIndex(path string, cause error) error {
+	return fmt.Errorf("%s is damaged: %w; delete it, and it is rebuilt from the log", path, cause)
+}
+
+// tree returns the tree whose leaves are in the index.
+func (x tagIndex) tree() (tree tlog.Tree, err error) {
+	err = x.View(func(tx *bbolt.Tx) error {
 		if tags := tx.Bucket(bucketName); tags != nil {
 			if v := tags.Get(treeKey); len(v) == valueSize {
 				tree = tlog.Tree{N: numberOf(v), Hash: tlog.Hash(v)}
@@ -57,22 +63,22 @@ func (s *State) Indexed() (tree tlog.Tree, err error) {
 	return tree, err
 }
 
-// Index adds leaves, or none and returns two that clash. It reorders them.
-func (s *State) Index(leaves []logcheck.Leaf, upTo tlog.Tree) (clash []logcheck.Leaf, _ error) {
+// add adds leaves, or none and returns two that clash. It reorders them.
+func (x tagIndex) add(leaves []leaf, upTo tlog.Tree) (clash []leaf, _ error) {
 	// In any other order a large transaction takes quadratic time.
-	slices.SortStableFunc(leaves, func(a, b logcheck.Leaf) int { return bytes.Compare(a.Tag[:], b.Tag[:]) })
-	err := s.index.Update(func(tx *bbolt.Tx) error {
+	slices.SortStableFunc(leaves, func(a, b leaf) int { return bytes.Compare(a.tag[:], b.tag[:]) })
+	err := x.Update(func(tx *bbolt.Tx) error {
 		tags, err := tx.CreateBucketIfNotExists(bucketName)
 		if err != nil {
 			return err
 		}
-		for _, leaf := range leaves {
-			if v := tags.Get(leaf.Tag[:]); len(v) != valueSize {
-				if err := tags.Put(leaf.Tag[:], value(leaf.Seal, leaf.Index)); err != nil {
+		for _, l := range leaves {
+			if v := tags.Get(l.tag[:]); len(v) != valueSize {
+				if err := tags.Put(l.tag[:], value(l.seal, l.index)); err != nil {
 					return err
 				}
-			} else if record.Hash(v) != leaf.Seal {
-				clash = []logcheck.Leaf{{Index: numberOf(v), Tag: leaf.Tag, Seal: record.Hash(v)}, leaf}
+			} else if record.Hash(v) != l.seal {
+				clash = []leaf{{numberOf(v), l.tag, record.Hash(v)}, l}
 				return errClash
 			}
 		}
@@ -84,7 +90,6 @@ func (s *State) Index(leaves []logcheck.Leaf, upTo tlog.Tree) (clash []logcheck.
 	return nil, err
 }
 
-// ClearIndex forgets all leaves.
-func (s *State) ClearIndex() error {
-	return s.index.Update(func(tx *bbolt.Tx) error { return tx.DeleteBucket(bucketName) })
+func (x tagIndex) clear() error {
+	return x.Update(func(tx *bbolt.Tx) error { return tx.DeleteBucket(bucketName) })
 }
