@@ -41,6 +41,7 @@ func (s *Session) readDisk(ctx context.Context, seen func(*glassboxv1.DiskChange
 	program, err := template.FindTool(disk.Program)
 	if err = cmp.Or(s.record.Err(), err); err != nil {
 		s.disk.missing = text(err.Error())
+		_ = s.record.append(event.SourceDisk, disk.Gap(s.disk.missing)) // the owner sees a ledger fail
 		return
 	}
 	scan := disk.Read(ctx, disk.Reading{
@@ -54,8 +55,8 @@ func (s *Session) readDisk(ctx context.Context, seen func(*glassboxv1.DiskChange
 		}
 		return s.record.append(event.SourceDisk, found)
 	})
-	// A coverage statement is never masked, so it quotes no file's name.
 	s.disk.read = true
+	// A coverage statement is never masked, so it quotes no file's name.
 	switch {
 	case !scan.GetFrozen():
 		s.disk.missing = "the VM stopped before the guest had written its disk out"

@@ -18,6 +18,7 @@ import (
 	"github.com/docker/go-units"
 	"golang.org/x/sys/unix"
 
+	"github.com/glassbox/glassbox/collectors/disk"
 	"github.com/glassbox/glassbox/collectors/hostkernel"
 	"github.com/glassbox/glassbox/hostagent/internal/machine"
 	"github.com/glassbox/glassbox/hostagent/internal/qemu"
@@ -121,7 +122,9 @@ func checkTemplate(cache string, hasImage, hasSnapshot bool) []Check {
 	}
 	mmdebstrap, noMmdebstrap := template.FindTool("mmdebstrap")
 	mkfs, noMkfs := template.FindTool("mkfs.ext4")
+	reader, noReader := template.FindTool(disk.Program)
 	checks := []Check{
+		judge(disk.Program, reader, noReader, Lacking),
 		judge("mmdebstrap", mmdebstrap, noMmdebstrap, forImage),
 		judge("mkfs.ext4", mkfs, noMkfs, forSnapshot),
 		judge("Debian keyring", debianKeyring, checkKeyring(), forImage),

@@ -68,12 +68,16 @@ func TestRunOpensAndClosesItsRecordWithTheFacts(t *testing.T) {
 		"usage":    usage.GetCpuTime().AsDuration() > 0 && usage.GetWallTime().AsDuration() > 0 && usage.GetPeakMemoryBytes() > 0,
 		"clean-up": last.GetCleanup().GetComplete(),
 		"sensors":  slices.Contains(coverage.GetSensors(), event.SourceGuestKernel) && slices.Contains(coverage.GetSensors(), event.SourceHypervisor),
+		"disk":     slices.Contains(coverage.GetSensors(), event.SourceDisk) && coverage.GetMissing()[event.SourceDisk] == "",
 		"watch":    slices.Contains(coverage.GetSensors(), event.SourceHostKernel) == (os.Geteuid() == 0),
 		"losses":   coverage.GetDrained() && coverage.GetRecordsLost() == 0 && coverage.GetGuestRecords() > 0,
 	} {
 		if !holds {
 			t.Errorf("wrong %s in\n%v\n%v", fact, first, last)
 		}
+	}
+	if scan := h.only(event.DiskScan); scan.Source != event.SourceDisk || !scan.GetDiskScan().GetFrozen() || ofKind(events, event.DiskChange) != nil {
+		t.Errorf("a command that only reads left %v and %v", ofKind(events, event.DiskChange), scan)
 	}
 	if read := h.only(event.FileRead).GetFile().GetFile().GetPath(); string(read) != "/etc/hosts" {
 		t.Errorf("recorded a read of %q", read)

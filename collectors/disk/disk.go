@@ -66,8 +66,8 @@ var usual = bounds{
 }
 
 // Read emits a disk.change for each difference, each followed by any
-// disk.content; then a finding, if a frozen disk is corrupt; and last the
-// disk.scan that it returns. An error from emit ends the reading.
+// disk.content; then a finding, if a frozen disk is corrupt; a gap, if it left
+// anything out; and last the disk.scan that it returns. An error from emit ends the reading.
 func Read(ctx context.Context, reading Reading, emit func(event.Observation) error) *glassboxv1.DiskScan {
 	return read(ctx, reading, usual, emit)
 }
@@ -84,13 +84,16 @@ func read(ctx context.Context, reading Reading, limits bounds, emit func(event.O
 	scan := c.scan
 	scan.Message, scan.Duration = c.gravest, durationpb.New(time.Since(began))
 	if c.lapses > 1 {
-		scan.Message += fmt.Sprintf(" (and %d more lapses)", c.lapses-1)
+		scan.Message += fmt.Sprintf(" (and %d more)", c.lapses-1)
 	}
 	// If these fail, emit's owner knows already.
 	if reading.Frozen && c.corruption != nil {
 		_ = emit(event.Observation{Kind: event.Finding, Outcome: event.Failure, Detail: &glassboxv1.Detail{
 			Body: &glassboxv1.Detail_Finding{Finding: c.corruption},
 		}})
+	}
+	if scan.GetMessage() != "" {
+		_ = emit(Gap("disk.scan says why"))
 	}
 	outcome := event.Success
 	if scan.GetMessage() != "" || !scan.GetFrozen() {
@@ -100,6 +103,14 @@ func read(ctx context.Context, reading Reading, limits bounds, emit func(event.O
 		Body: &glassboxv1.Detail_DiskScan{DiskScan: scan},
 	}})
 	return scan
+}
+
+// Gap declares that a disk was not read in full. A verifier reads no details,
+// so without it a workload could hide files behind a bound and still pass.
+func Gap(why string) event.Observation {
+	return event.Observation{Kind: event.Gap, Outcome: event.Failure, Detail: &glassboxv1.Detail{
+		Body: &glassboxv1.Detail_Gap{Gap: &glassboxv1.Gap{Reason: "disk_not_fully_read", Message: why}},
+	}}
 }
 
 func (c *comparison) run(ctx context.Context) (err error) {

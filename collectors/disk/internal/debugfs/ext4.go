@@ -78,6 +78,8 @@ func (r *Reader) List(inode uint32, allowance *Allowance) ([]Entry, error) {
 // parseListing reads lines of /INODE/MODE/UID/GID/NAME/SIZE/ up to an empty
 // one. A name may hold anything but a slash, even a line's end.
 func parseListing(text string, left *int) (entries []Entry, _ error) {
+	// For a folder whose blocks it cannot find, debugfs lists nothing and does not complain.
+	sawItself := false
 	for text != "\n" {
 		fields := strings.SplitN(text, "/", 8)
 		if len(fields) < 8 || fields[0] != "" || !strings.HasPrefix(fields[7], "\n") {
@@ -99,6 +101,7 @@ func parseListing(text string, left *int) (entries []Entry, _ error) {
 			e.Size = number(fields[6], 10)
 		}
 		if sound && (e.Inode == 0 || e.Name == "." || e.Name == "..") {
+			sawItself = sawItself || e.Name == "."
 			continue
 		}
 		if !sound || e.Size < 0 || !slices.Contains(types, e.Mode&unix.S_IFMT) || !ValidName(e.Name) {
@@ -108,6 +111,9 @@ func parseListing(text string, left *int) (entries []Entry, _ error) {
 			return nil, ErrSpent
 		}
 		entries = append(entries, e)
+	}
+	if !sawItself {
+		return nil, corrupt("a folder cannot be listed")
 	}
 	slices.SortFunc(entries, func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })
 	for i := 1; i < len(entries); i++ {
