@@ -111,7 +111,7 @@ func (l *Ledger) setWitnesses(ctx context.Context, s witness.Settings) error {
 	}))
 }
 
-// bundleView returns the log under the best checkpoint that covers these streams; one may be nil.
+// bundleView returns the log under the first well-signed checkpoint that covers these streams; one may be nil.
 func (l *Ledger) bundleView(ctx context.Context, streams ...*snapshot) (*hostlog.View, error) {
 	var size int64
 	for _, s := range streams {
@@ -128,8 +128,8 @@ func (l *Ledger) bundleView(ctx context.Context, streams ...*snapshot) (*hostlog
 		client.Signed(ctx, forBundle, size)
 	}
 	folder := l.witnessFolder()
-	s, _ := folder.Settings() // Without them, the most signatures win.
-	return l.viewAt(folder.Book().Best(s, size))
+	s, _ := folder.Settings() // Without them, any signature will do.
+	return l.viewAt(folder.Earliest(s, size))
 }
 
 // viewAt returns the log at a cosigned checkpoint or, failing that, at its newest.

@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/glassbox/glassbox/ledger/parcel"
@@ -81,32 +82,25 @@ func (l *Ledger) AwaitWitnesses(ctx context.Context) (WitnessStatus, error) {
 	return l.WitnessStatus()
 }
 
-// VouchedPieces returns the last leaf under each checkpoint that a copy of the
-// log needs to make witnessed bundles: the newest with a quorum, and the one with
-// the most signers. None goes past the end of g.
-func (g *Log) VouchedPieces() (pieces []*parcel.Piece, _ error) {
+// VouchedPieces returns, as its last leaf, each cosigned checkpoint that a copy of
+// the log's first to entries needs for its bundles. Of the older ones, it leaves
+// out those of at most from entries.
+func (g *Log) VouchedPieces(from, to uint64) (pieces []*parcel.Piece, _ error) {
 	folder := g.ledger.witnessFolder()
-	s, _ := folder.Settings() // Without them there is no quorum.
-	book := folder.Book()
-	newest := book.Quorate(s)
-	if newest.Size == 0 {
-		return nil, nil
-	}
-	wanted := [][]byte{newest.Note()}
-	if best := book.Best(s, 1); best.Size != newest.Size {
-		wanted = append(wanted, best.Note())
-	}
-	for _, signed := range wanted {
-		view, err := g.view.At(signed)
+	s, _ := folder.Settings() // Without them, any signature will do.
+	// The book is read first, so that what leaves it meanwhile is found among the kept.
+	for _, c := range slices.AppendSeq(folder.Book().Milestones(s), folder.Kept(int64(from)+1, int64(to))) {
+		view, err := g.view.At(c.Note())
 		if err != nil {
-			continue // It is newer than g, and a later call has it.
+			continue // It is newer than g, or damaged; a later one covers as much.
 		}
-		size := uint64(view.Tree().N)
-		piece, err := parcel.CutPiece(signed, view.Tree(), view, size-1, size)
-		if err != nil {
-			return nil, err
+		if size := uint64(view.Tree().N); size > 0 && size <= to {
+			piece, err := parcel.CutPiece(view.Checkpoint, view.Tree(), view, size-1, size)
+			if err != nil {
+				return nil, err
+			}
+			pieces = append(pieces, piece)
 		}
-		pieces = append(pieces, piece)
 	}
 	return pieces, nil
 }

@@ -28,6 +28,8 @@ type Cosigned struct {
 	Size  int64             `json:"size"`
 	Bare  string            `json:"bare"`
 	Lines map[string]string `json:"lines,omitempty"`
+	// Minute is when it was first offered, in minutes since 1970.
+	Minute int64 `json:"minute"`
 }
 
 // Standing is how the last exchange with a party went.
@@ -71,25 +73,38 @@ func (b *Book) newest(wanted func(Cosigned) bool) Cosigned {
 	return Cosigned{}
 }
 
-// Best returns, of the checkpoints of at least a size, one with its quorum, then
-// with the most signers, then the newest. It is the zero value if none has any.
+// rank is higher with a quorum, and then with more of the parties.
+func (c Cosigned) rank(s Settings) (rank int) {
+	for _, p := range s.Parties {
+		if c.signedBy(p) {
+			rank++
+		}
+	}
+	if s.enough(c.signedBy) {
+		rank += len(s.Parties)
+	}
+	return rank
+}
+
+// Best returns the first of the best signed checkpoints of at least a size, or the zero value.
 func (b *Book) Best(s Settings, size int64) (best Cosigned) {
-	var highest []int
 	for _, c := range b.Checkpoints {
-		rank := []int{0, 0, len(c.Lines)}
-		if s.enough(c.signedBy) {
-			rank[0] = 1
-		}
-		for _, p := range s.Parties {
-			if c.signedBy(p) {
-				rank[1]++
-			}
-		}
-		if c.Size >= size && len(c.Lines) > 0 && slices.Compare(rank, highest) >= 0 {
-			best, highest = c, rank
+		if c.Size >= size && len(c.Lines) > 0 && (best.Lines == nil || c.rank(s) > best.rank(s)) {
+			best = c
 		}
 	}
 	return best
+}
+
+// Milestones returns the signed checkpoints after which none of the same minute is signed as well.
+func (b *Book) Milestones(s Settings) (milestones []Cosigned) {
+	for i, c := range b.Checkpoints {
+		replaces := func(later Cosigned) bool { return later.Minute == c.Minute && later.rank(s) >= max(c.rank(s), 1) }
+		if len(c.Lines) > 0 && !slices.ContainsFunc(b.Checkpoints[i+1:], replaces) {
+			milestones = append(milestones, c)
+		}
+	}
+	return milestones
 }
 
 // enter returns the book's own copy of a checkpoint, which it adds if need be.
@@ -118,7 +133,8 @@ func (b *Book) next(s Settings, p Party, latest Cosigned) Cosigned {
 	return latest
 }
 
-func (b *Book) prune(s Settings) {
+// prune returns the milestones among what it removes.
+func (b *Book) prune(s Settings) []Cosigned {
 	kept := map[int64]bool{b.Round: true, b.Quorate(s).Size: true}
 	standings := map[string]Standing{}
 	for _, p := range s.Parties {
@@ -128,5 +144,7 @@ func (b *Book) prune(s Settings) {
 	for _, c := range b.Checkpoints[max(len(b.Checkpoints)-recent, 0):] {
 		kept[c.Size] = true
 	}
+	leaving := slices.DeleteFunc(b.Milestones(s), func(c Cosigned) bool { return kept[c.Size] })
 	b.Standings, b.Checkpoints = standings, slices.DeleteFunc(b.Checkpoints, func(c Cosigned) bool { return !kept[c.Size] })
+	return leaving
 }

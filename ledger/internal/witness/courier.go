@@ -121,7 +121,7 @@ func (c *courier) choose(ctx context.Context, held int64, pastRound bool) (targe
 		standing := b.Standings[c.address()]
 		standing.Size = held
 		b.Standings[c.address()] = standing
-		latest := Cosigned{Size: view.Tree().N, Bare: string(view.Checkpoint)}
+		latest := Cosigned{Size: view.Tree().N, Bare: string(view.Checkpoint), Minute: time.Now().Unix() / 60}
 		if target = b.next(c.settings, c.Party, latest); pastRound {
 			target = latest
 		}

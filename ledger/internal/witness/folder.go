@@ -84,7 +84,11 @@ func (f Folder) update(ctx context.Context, s Settings, change func(*Book) error
 		if err := change(b); err != nil {
 			return err
 		}
-		b.prune(s)
+		for _, milestone := range b.prune(s) {
+			if err := f.keep(milestone); err != nil {
+				return err
+			}
+		}
 		after, err := encode(bookMagic, b)
 		if err != nil || bytes.Equal(before, after) {
 			return err

@@ -1,0 +1,70 @@
+package stamp
+
+import (
+	"bytes"
+	"crypto/x509"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/digitorus/timestamp"
+
+	"github.com/glassbox/glassbox/internal/testwitness"
+)
+
+const text = "log.example\n1\nroot\n"
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// ask returns an authority's response, and its root.
+func ask(t testing.TB, options timestamp.RequestOptions) ([]byte, *x509.CertPool) {
+	authority, roots := must(testwitness.StartAuthority(t.TempDir())), x509.NewCertPool()
+	defer authority.Close()
+	roots.AppendCertsFromPEM(must(os.ReadFile(authority.Root)))
+	query := must(timestamp.CreateRequest(strings.NewReader(text), &options))
+	response, err := authority.Client().Post(authority.URL, "application/timestamp-query", bytes.NewReader(query))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer response.Body.Close()
+	return must(io.ReadAll(response.Body)), roots
+}
+
+func TestARefusalOrATokenWithNoCertificateIsNoTimestamp(t *testing.T) {
+	response, _ := ask(t, timestamp.RequestOptions{})
+	if _, err := Parse(must(Granted(response)), text); err == nil || !strings.Contains(err.Error(), "certificate") {
+		t.Errorf("with no certificate: %v", err)
+	}
+	response, _ = ask(t, timestamp.RequestOptions{Certificates: true, TSAPolicyOID: []int{1, 2, 9}})
+	if _, err := Granted(response); err == nil || !strings.Contains(err.Error(), "refused, with status 2") {
+		t.Errorf("under an unknown policy: %v", err)
+	}
+}
+
+func FuzzResponse(f *testing.F) {
+	response, roots := ask(f, timestamp.RequestOptions{Certificates: true})
+	genuine := must(Parse(must(Granted(response)), text))
+	if err := genuine.Trust(roots); err != nil {
+		f.Fatal(err)
+	}
+	f.Add(uint16(100), uint8(1), []byte{0})
+	// Each fuzzing process has its own authority, so the input is an edit to its response.
+	f.Fuzz(func(t *testing.T, place uint16, cut uint8, patch []byte) {
+		at := int(place) % len(response)
+		response := slices.Concat(response[:at], patch, response[min(at+int(cut), len(response)):])
+		raw, err := Granted(response)
+		if err != nil {
+			raw = response
+		}
+		if token, err := Parse(raw, text); err == nil && token.Trust(roots) == nil && !token.Time.Equal(genuine.Time) {
+			t.Errorf("the time became %v", token.Time)
+		}
+	})
+}
