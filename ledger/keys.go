@@ -107,13 +107,17 @@ func withKeys(ctx context.Context, dir string, use func(*Ledger) error) error {
 	if err != nil {
 		return err
 	}
+	return l.withKeys(ctx, guardDir, use)
+}
+
+func (l *Ledger) withKeys(ctx context.Context, guardDir string, use func(*Ledger) error) error {
 	if err := l.load(); err != nil {
 		return err
 	}
 	if err := l.begin(ctx, guardDir, false); err != nil {
 		return err
 	}
-	err = use(l)
+	err := use(l)
 	if closed := l.Close(); err == nil {
 		err = closed
 	}
