@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"runtime/debug"
 	"slices"
 	"time"
 
@@ -36,7 +37,8 @@ func numberOf(value []byte) int64 { return int64(binary.BigEndian.Uint64(value[3
 // tagIndex is every tag that a monitor has met. Its lock is the state's.
 type tagIndex struct{ *bbolt.DB }
 
-func openIndex(path string) (tagIndex, error) {
+func openIndex(path string) (_ tagIndex, err error) {
+	defer survive(path, &err, debug.SetPanicOnFault(true))
 	db, err := bbolt.Open(path, 0o666, &bbolt.Options{Timeout: 100 * time.Millisecond, FreelistType: bbolt.FreelistMapType})
 	if errors.Is(err, bolterrors.ErrTimeout) {
 		return tagIndex{}, fmt.Errorf("another monitor is using %s; stop it, or give this one its own --state", path)
@@ -46,12 +48,21 @@ func openIndex(path string) (tagIndex, error) {
 	return tagIndex{db}, err
 }
 
+// survive is deferred around bbolt, which meets a damaged file with a panic or a fault.
+func survive(path string, err *error, panicOnFault bool) {
+	debug.SetPanicOnFault(panicOnFault)
+	if cause := recover(); cause != nil {
+		*err = damagedIndex(path, fmt.Errorf("%v", cause))
+	}
+}
+
 func damagedIndex(path string, cause error) error {
 	return fmt.Errorf("%s is damaged: %w; delete it, and it is rebuilt from the log", path, cause)
 }
 
 // tree returns the tree whose leaves are in the index.
 func (x tagIndex) tree() (tree tlog.Tree, err error) {
+	defer survive(x.Path(), &err, debug.SetPanicOnFault(true))
 	err = x.View(func(tx *bbolt.Tx) error {
 		if tags := tx.Bucket(bucketName); tags != nil {
 			if v := tags.Get(treeKey); len(v) == valueSize {
@@ -64,10 +75,11 @@ func (x tagIndex) tree() (tree tlog.Tree, err error) {
 }
 
 // add adds leaves, or none and returns two that clash. It reorders them.
-func (x tagIndex) add(leaves []leaf, upTo tlog.Tree) (clash []leaf, _ error) {
+func (x tagIndex) add(leaves []leaf, upTo tlog.Tree) (clash []leaf, err error) {
+	defer survive(x.Path(), &err, debug.SetPanicOnFault(true))
 	// In any other order a large transaction takes quadratic time.
 	slices.SortStableFunc(leaves, func(a, b leaf) int { return bytes.Compare(a.tag[:], b.tag[:]) })
-	err := x.Update(func(tx *bbolt.Tx) error {
+	err = x.Update(func(tx *bbolt.Tx) error {
 		tags, err := tx.CreateBucketIfNotExists(bucketName)
 		if err != nil {
 			return err
@@ -90,6 +102,7 @@ func (x tagIndex) add(leaves []leaf, upTo tlog.Tree) (clash []leaf, _ error) {
 	return nil, err
 }
 
-func (x tagIndex) clear() error {
+func (x tagIndex) clear() (err error) {
+	defer survive(x.Path(), &err, debug.SetPanicOnFault(true))
 	return x.Update(func(tx *bbolt.Tx) error { return tx.DeleteBucket(bucketName) })
 }

@@ -3,8 +3,8 @@
 // a session that was removed. docs/monitoring.md is its manual.
 //
 // It reads C2SP tlog-tiles from a server or a folder, believes only what leads
-// to a checkpoint that a given key signed, and bounds each answer. Its memory
-// does not grow with the log. A log that cannot be read is an error, and never a
+// to a checkpoint that a given key signed, and bounds each answer. It streams
+// the log, however long. A log that cannot be read is an error, and never a
 // verdict. It builds on every platform.
 package logcheck
 
