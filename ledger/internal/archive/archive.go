@@ -8,8 +8,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
-	"strings"
 )
 
 // The members. An annex or an ancestor repeats the last four, behind a prefix.
@@ -48,6 +48,7 @@ var (
 	ErrNotBundle = errors.New("not a Glassbox bundle")
 
 	streamMembers = []string{Charter, Seals, Headers, Details}
+	laterFormat   = regexp.MustCompile(`^` + formatPrefix + `([2-9]|[1-9][0-9]+)\n`)
 )
 
 // ReadError is a failure of the medium, which says nothing about the bundle.
@@ -100,6 +101,7 @@ func Open(r io.ReaderAt, size int64) (*Reader, error) {
 		}
 		return nil, fmt.Errorf("the zip file is cut short or corrupt (%w)", err)
 	}
+	z.RegisterDecompressor(zip.Deflate, inflateWhole)
 	a := &Reader{members: map[string]*zip.File{}}
 	for _, f := range z.File {
 		a.members[f.Name] = f
@@ -126,7 +128,7 @@ func (a *Reader) checkVersion() error {
 		return err
 	case string(line) == FormatLine:
 		return nil
-	case strings.HasPrefix(string(line), formatPrefix):
+	case laterFormat.Match(line):
 		return fmt.Errorf("%w that this release can read: it says %q; use a newer glassbox", ErrNotBundle, line)
 	}
 	return fmt.Errorf("member %q does not name a version", Format)
@@ -183,6 +185,9 @@ func (a *Reader) Open(name string) (io.Reader, error) {
 	r, err := a.members[name].Open()
 	if err != nil {
 		return nil, fmt.Errorf("member %q: %w", name, err)
+	}
+	if a.members[name].CRC32 == 0 {
+		return wantZeroCRC(r), nil
 	}
 	return r, nil
 }

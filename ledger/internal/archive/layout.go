@@ -7,22 +7,31 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 	"strings"
 )
 
 // Facts of the zip format.
 const (
-	localSignature     = "PK\x03\x04"
-	directorySignature = "PK\x01\x02"
-	endSignature       = "PK\x05\x06"
+	localSignature   = "PK\x03\x04"
+	end64Signature   = "PK\x06\x06"
+	locatorSignature = "PK\x06\x07"
+	endSignature     = "PK\x05\x06"
 
-	localHeaderSize   = 30
-	endSize           = 22
-	hasDescriptorFlag = 8
+	localHeaderSize     = 30
+	directoryHeaderSize = 46
+	end64Size           = 56
+	locatorSize         = 20
+	endSize             = 22
+	hasDescriptorFlag   = 8
 )
 
-var le = binary.LittleEndian
+var (
+	le = binary.LittleEndian
+
+	errStrayBytes = errors.New("the zip file holds bytes that belong to no member")
+)
 
 // peek returns up to n bytes at offset.
 func peek(src *source, offset int64, n int) ([]byte, error) {
@@ -71,16 +80,44 @@ func checkLayout(src *source, files []*zip.File) error {
 			ends = []int64{end + 12, end + 16, end + 20, end + 24}
 		}
 	}
-	at := func(signature string) func(int64) bool {
-		return func(offset int64) bool {
-			b, err := peek(src, offset, len(signature))
-			return err == nil && string(b) == signature
-		}
+	start, size, err := findDirectory(src)
+	if err != nil {
+		return err
 	}
-	if !slices.ContainsFunc(ends, at(directorySignature)) || !at(endSignature)(src.size-endSize) {
-		return errors.New("the zip file holds bytes that belong to no member")
+	for _, f := range files {
+		size -= uint64(directoryHeaderSize + len(f.Name) + len(f.Extra) + len(f.Comment))
+	}
+	if !slices.Contains(ends, int64(start)) || size != 0 {
+		return errStrayBytes
 	}
 	return nil
+}
+
+// findDirectory returns the directory's place, if the file's last records leave
+// no doubt of it. Some readers count back from them, and others go by the offset.
+func findDirectory(src *source) (start, size uint64, _ error) {
+	const all = end64Size + locatorSize + endSize
+	tail, err := peek(src, src.size-all, all)
+	if err != nil {
+		return 0, 0, err
+	}
+	if len(tail) < all {
+		return 0, 0, errStrayBytes
+	}
+	end64, locator, end := tail, tail[end64Size:], tail[end64Size+locatorSize:]
+	start, size = uint64(le.Uint32(end[16:])), uint64(le.Uint32(end[12:]))
+	follows, sound := uint64(src.size-endSize), bytes.HasPrefix(end, []byte(endSignature)) && le.Uint16(end[20:]) == 0
+	if bytes.HasPrefix(locator, []byte(locatorSignature)) {
+		agrees := func(short, long uint64) bool { return short == long || short == math.MaxUint32 }
+		follows = uint64(src.size - all)
+		sound = sound && bytes.HasPrefix(end64, []byte(end64Signature)) && le.Uint64(locator[8:]) == follows &&
+			agrees(start, le.Uint64(end64[48:])) && agrees(size, le.Uint64(end64[40:]))
+		start, size = le.Uint64(end64[48:]), le.Uint64(end64[40:])
+	}
+	if !sound || start > follows || size != follows-start {
+		return 0, 0, errStrayBytes
+	}
+	return start, size, nil
 }
 
 // describes says whether local is a local header for f that takes size bytes.

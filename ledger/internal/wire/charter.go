@@ -75,6 +75,9 @@ func ParseCharter(b []byte) (Charter, error) {
 		Parent: record.Anchor{Stream: record.StreamID(b[18:]), Seal: be.Uint64(b[34:]), Hash: record.Hash(b[42:])},
 		Origin: string(origin), Tenant: string(tenant),
 	}
+	if c.Parent != (record.Anchor{}) && (c.Role == Tenant || c.Role == Host) {
+		return Charter{}, errors.New("only a session or an annex has a parent")
+	}
 	if err := CheckName("origin", c.Origin); err != nil {
 		return Charter{}, err
 	}

@@ -27,23 +27,6 @@ ROOT = Path(__file__).resolve().parents[3]
 SAMPLES = ROOT / "ledger/testdata/v1"
 GLASSBOX = Path(os.environ.get("GLASSBOX_BINARY", ROOT / "bin/glassbox"))
 
-# Where `glassbox verify` departs from the format, and the exit code that it gives instead. Mending
-# one fails the test until its line is removed.
-GO_DEPARTS = {
-    "1-file/version-0": 2,
-    "1-file/marker-long": 2,
-    "2-zip/crc-zero": 0,
-    "2-zip/deflate-tail": 0,
-    "2-zip/directory-size": 0,
-    "2-zip/directory-tail": 0,
-    "2-zip/two-faced": 0,
-    "3-checkpoint/loose-line": 0,
-    "3-checkpoint/loose-root": 0,
-    "4-charter/tenant-parent": 0,
-    "5-ancestor/annex-role": 0,
-    "5-ancestor/tenant-stream": 0,
-}
-
 
 class Answer(NamedTuple):
     exit: int
@@ -147,15 +130,12 @@ class Verifiers(unittest.TestCase):
 
     def test_both_give_each_vectors_verdict(self) -> None:
         vectors = json.loads((FOLDER / "index.json").read_bytes())["vectors"]
-        self.assertLessEqual(GO_DEPARTS.keys(), {vector["name"] for vector in vectors})
         fields = "bundle", "key", "receipt"
         calls = [call(*(FOLDER / vector[f] for f in fields if f in vector)) for vector in vectors]
         for vector, (ours, theirs) in zip(vectors, both(calls), strict=True):
             with self.subTest(vector["name"]):
                 self.assertEqual(ours.exit, vector["exit"], ours.text)
-                self.assertEqual(
-                    theirs.exit, GO_DEPARTS.get(vector["name"], ours.exit), theirs.text
-                )
+                self.assertEqual(theirs.exit, ours.exit, theirs.text)
                 self.assertRegex(ours.text, r"\A[ -~\n]+\Z")
                 if ours.exit == 1:
                     self.assertIn(f"  at {vector['at']}: ", ours.text)
