@@ -98,6 +98,9 @@ func (d *draft) keyRotation() string {
 	key := text(d.e.detail.GetKeyRotation().GetNewKey())
 	d.keepDetail()
 	d.resource("key", key)
+	if d.e.detail.GetKeyRotation().GetOldKeyLost() {
+		return "to " + key + ", without the old key's signature"
+	}
 	return "to " + key
 }
 

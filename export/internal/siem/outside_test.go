@@ -55,7 +55,10 @@ func TestSeverityOfEvidenceFromOutside(t *testing.T) {
 			of(event.VMMOOM), of(event.KeyRotation), of(event.WitnessChange), fromDisk(event.DiskScan, `disk_scan {frozen: false}`),
 			fromDisk(event.DiskChange, `disk_change {path: "/tmp/sh" change: "created" mode: 0104755}`),
 		},
-		4: {of(event.VMMExec), newEvent(event.SessionClose, server, event.Failure, parseDetail(`session_close {reason: "escape"}`))},
+		4: {
+			of(event.VMMExec), newEvent(event.SessionClose, server, event.Failure, parseDetail(`session_close {reason: "escape"}`)),
+			newEvent(event.KeyRotation, server, event.Success, parseDetail(`key_rotation {old_key_lost: true}`)),
+		},
 	} {
 		for i, e := range events {
 			if got := Severity(e); got != want {

@@ -35,7 +35,7 @@ func severity(h record.Header, detail *glassboxv1.Detail) int {
 	case h.Kind == event.Finding:
 		return critical
 	case h.Kind == event.Gap, h.Kind == event.VMPanic, detail.GetPackage().GetResult() == event.PackageDigestMismatch,
-		detail.GetVmm().GetUnexpected(), detail.GetSessionClose().GetReason() == event.FindingEscape:
+		detail.GetVmm().GetUnexpected(), detail.GetSessionClose().GetReason() == event.FindingEscape, detail.GetKeyRotation().GetOldKeyLost():
 		return high
 	case h.Kind == event.Limit:
 		return low

@@ -8,7 +8,11 @@ import (
 
 func keyRotation(s subject) line {
 	rotation := s.Detail.GetKeyRotation()
-	return line{level: major, text: "signing key changed to " + s.cut(word(rotation.GetNewKey())), note: "from " + s.cut(word(rotation.GetOldKey()))}
+	l := line{level: major, text: "signing key changed to " + s.cut(word(rotation.GetNewKey())), note: "from " + s.cut(word(rotation.GetOldKey()))}
+	if rotation.GetOldKeyLost() {
+		l.level, l.text = alert, "OLD KEY LOST: "+l.text
+	}
+	return l
 }
 
 func witnessChange(s subject) line {

@@ -91,6 +91,7 @@ func TestTheLedgersOwnEventsAreInWords(t *testing.T) {
 	s.call(event.HoldSet, event.Success, `privacy {hold: "case-1" reason: "a suit"}`)
 	s.call(event.HoldEnd, event.Success, `privacy {hold: "case-1" session_id: "ab"}`)
 	s.call(event.KeyRotation, event.Success, `key_rotation {old_key: "h+1+A" new_key: "h+2+B"}`)
+	s.call(event.KeyRotation, event.Success, `key_rotation {old_key: "h+2+B" new_key: "h+3+C" old_key_lost: true}`)
 	s.call(event.WitnessChange, event.Success, `witness_change {policy: "witness w\nquorum w\n" timestamps: "https://time.example"}`)
 	s.call(event.WitnessChange, event.Success, `witness_change {}`)
 	s.wantRows(
@@ -99,6 +100,7 @@ func TestTheLedgersOwnEventsAreInWords(t *testing.T) {
 		"legal hold case-1 on the tenant  (a suit)",
 		"legal hold case-1 on session ab ended",
 		"signing key changed to h+2+B  (from h+1+A)",
+		"!OLD KEY LOST: signing key changed to h+3+C  (from h+2+B)",
 		"witnesses changed to: witness w; quorum w  (timestamps from https://time.example)",
 		"witnesses changed to: NONE")
 }
