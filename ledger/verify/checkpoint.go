@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -100,10 +101,12 @@ func openCheckpoint(signed []byte, keys []Key) (*checkpoint, error) {
 	if strings.Count(string(signed[len(n.Text)+1:]), "\n") != len(n.Sigs)+len(n.UnverifiedSigs) {
 		return nil, errors.New("it repeats a signature")
 	}
-	for _, sig := range n.Sigs {
+	for _, sig := range slices.Concat(n.Sigs, n.UnverifiedSigs) {
 		if _, err := base64.StdEncoding.Strict().DecodeString(sig.Base64); err != nil {
-			return nil, errors.New("its signature is not in canonical base64")
+			return nil, errors.New("a signature is not in canonical base64")
 		}
+	}
+	for _, sig := range n.Sigs {
 		// A key speaks only for the log that it is named after.
 		if sig.Name == c.origin && c.signer == "" {
 			c.signer = fmt.Sprintf("%s+%08x", sig.Name, sig.Hash)
@@ -121,7 +124,7 @@ func parseCheckpoint(text string) (*checkpoint, error) {
 	if lines := strings.SplitN(text, "\n", 4); len(lines) == 4 {
 		size, sizeErr := strconv.ParseInt(lines[1], 10, 64)
 		root, rootErr := tlog.ParseHash(lines[2])
-		if sizeErr == nil && rootErr == nil && size >= 0 && size <= maxTree && strconv.FormatInt(size, 10) == lines[1] {
+		if sizeErr == nil && rootErr == nil && size >= 0 && size <= maxTree && strconv.FormatInt(size, 10) == lines[1] && root.String() == lines[2] {
 			return &checkpoint{origin: lines[0], tree: tlog.Tree{N: size, Hash: root}}, nil
 		}
 	}

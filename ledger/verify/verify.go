@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/glassbox/glassbox/ledger/internal/archive"
@@ -203,6 +204,9 @@ func checkAncestor(a *archive.Reader, prefix string, log *checkpoint, wanted rec
 	s, err := openStream(a, prefix, log)
 	if err != nil {
 		return wire.Charter{}, nil, err
+	}
+	if s.charter.Role != wire.Session {
+		return wire.Charter{}, nil, faultf(strings.TrimSuffix(prefix, ".")+" charter", "only a session can be an ancestor")
 	}
 	reasons, err := checkWithAnnex(a, s)
 	if err == nil && wanted != (record.Anchor{Stream: s.charter.Stream, Seal: s.last.Number, Hash: s.lastHash}) {

@@ -88,8 +88,7 @@ func (c *checkpoint) checkCosignatures(signed []byte, policy *Witnesses, v *Vouc
 		if len(lines) == 0 {
 			continue
 		}
-		_, err := note.Open(signed, note.VerifierList(w.Verifier))
-		if _, spelling := base64.StdEncoding.Strict().DecodeString(lines[0].Base64); err != nil || spelling != nil || len(lines) > 1 {
+		if _, err := note.Open(signed, note.VerifierList(w.Verifier)); err != nil || len(lines) > 1 {
 			return fmt.Errorf("it bears a cosignature in the name of the witness %s that is forged or changed", w.Name)
 		}
 		// The protocol forbids a cosignature without a time.
@@ -121,10 +120,10 @@ func (c *checkpoint) checkTimestamp(roots *x509.CertPool, v *Vouching) error {
 		v.Lacking = append(v.Lacking, "the checkpoint has no timestamp")
 		return nil
 	}
-	line, err := base64.StdEncoding.Strict().DecodeString(lines[0].Base64)
-	if err != nil || len(lines) > 1 {
-		return errors.New("its timestamp is repeated, or not in canonical base64")
+	if len(lines) > 1 {
+		return errors.New("it has more than one timestamp")
 	}
+	line, _ := base64.StdEncoding.DecodeString(lines[0].Base64) // note.Open has read it, and its key id.
 	token, err := stamp.Parse(line[4:], c.text)
 	if err != nil {
 		return errors.New("its timestamp: " + escape.Line(err.Error()))
