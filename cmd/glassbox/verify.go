@@ -26,6 +26,7 @@ func newVerifyCommand() *cobra.Command {
 	var keyPaths []string
 	var receiptPath, logPlace string
 	var others vouching
+	var asJSON jsonFlag
 	cmd := &cobra.Command{
 		Use:   "verify BUNDLE --key FILE",
 		Short: "Check that a bundle is unchanged and complete",
@@ -70,7 +71,12 @@ Exit codes:
 			if err != nil {
 				return fmt.Errorf("%s: %w", args[0], err)
 			}
-			if _, err := io.WriteString(cmd.OutOrStdout(), explainReport(report, options.Receipt != nil, withLog)); err != nil {
+			if asJSON {
+				err = writeVerdictJSON(cmd.OutOrStdout(), report)
+			} else {
+				_, err = io.WriteString(cmd.OutOrStdout(), explainReport(report, options.Receipt != nil, withLog))
+			}
+			if err != nil {
 				return err
 			}
 			return exitError{code: int(report.Verdict)}
@@ -79,6 +85,7 @@ Exit codes:
 	cmd.Flags().StringArrayVar(&keyPaths, "key", nil, keyHelp)
 	cmd.Flags().StringVar(&receiptPath, "receipt", "", "also require the history that the receipt in this `FILE` pins")
 	cmd.Flags().StringVar(&logPlace, "log", "", "also search the host's log, at this `URL` or in this folder, for another or longer history")
+	cmd.Flags().Var(&asJSON, "format", "print the verdict as text or json")
 	others.addFlags(cmd)
 	return cmd
 }
