@@ -19,9 +19,10 @@ func (l *Ledger) Tile(path string) ([]byte, error) {
 	missing := fmt.Errorf("tile %w", ErrNotFound)
 	rest, isTile := strings.CutPrefix(path, "tile/")
 	level, place, _ := strings.Cut(rest, "/")
-	if level == "entries" {
+	switch level {
+	case "entries":
 		level = "0"
-	} else if level == "data" {
+	case "data": // tlog's name for them.
 		return nil, missing
 	}
 	// This accepts only the one spelling of each tile.

@@ -66,7 +66,9 @@ func TestAnAuditorChecksAServerFromOutside(t *testing.T) {
 func TestAMonitorSaysWhetherWitnessesVouch(t *testing.T) {
 	t.Parallel()
 	h := newHost(t)
-	h.scribe().session("acme", 4)
+	writer := h.scribe()
+	writer.session("acme", 4)
+	id := succeeds(writer.records.Last())(t).String()
 	w := succeeds(testwitness.Start(t.TempDir(), "auditor"))(t)
 	defer w.Close()
 	noError(t, w.Enrol(strings.TrimSpace(h.must("pubkey"))))
@@ -77,6 +79,8 @@ func TestAMonitorSaysWhetherWitnessesVouch(t *testing.T) {
 	a.concludes(3, "INCOMPLETE", "audit", "--witnesses", policy)
 	h.must("witness", "set", policy)
 	a.concludes(0, "1 intact", "audit", "--witnesses", policy)
+	a.must("bundle", id, "-o", "job.zip")
+	a.concludes(0, "agrees", "verify", "job.zip", "--witnesses", policy, "--log", s.url+"/log")
 	a.concludes(0, "others vouch", "monitor", s.url, "--once", "--witnesses", policy)
 }
 

@@ -42,17 +42,20 @@ func FuzzAScanYieldsOnlyWhatWasSigned(f *testing.F) {
 	all := entries("a", 0, 259)
 	honest := operator.log(all)
 	paths, log := slices.Sorted(maps.Keys(honest)), honest.inFolder(f, f.TempDir())
-	for i, path := range paths {
-		f.Add(uint8(i), honest[path])
+	for i := range paths {
+		f.Add(uint8(i), uint16(0), uint8(0), []byte{})
+		f.Add(uint8(i), uint16(40), uint8(1), []byte{0})
 	}
-	f.Fuzz(func(t *testing.T, which uint8, content []byte) {
+	f.Fuzz(func(t *testing.T, which uint8, at uint16, drop uint8, insert []byte) {
 		path := paths[int(which)%len(paths)]
+		head, tail := honest[path][:int(at)%len(honest[path])], honest[path][int(at)%len(honest[path]):]
+		content := slices.Concat(head, insert, tail[min(int(drop), len(tail)):])
 		check(t, os.WriteFile(filepath.Join(log.folder, path), content, 0o600))
-		defer honest.inFolder(t, log.folder)
+		defer files{path: honest[path]}.inFolder(t, log.folder)
 		var got [][]byte
-		head, err := log.newest(t.Context(), operator.trust.Keys)
+		now, err := log.newest(t.Context(), operator.trust.Keys)
 		if err == nil {
-			err = log.hashes(t.Context(), head.tree).scan(0, func(leaves []leaf, _ int64) error {
+			err = log.hashes(t.Context(), now.tree).scan(0, func(leaves []leaf, _ int64) error {
 				for _, l := range leaves {
 					got = append(got, l.encode())
 				}
