@@ -35,13 +35,16 @@ func benchDisk(ctx context.Context, b *bench) error {
 		size  string
 		files int
 	}{{"1G", 1000}, {"100G", 1000}, {"1G", 10_000}} {
-		template, errTemplate := diskWith(ctx, b.dir, c.size, 0)
-		defer template.Close()
-		session, errSession := diskWith(ctx, b.dir, c.size, c.files)
-		defer session.Close()
-		if err := errors.Join(errTemplate, errSession); err != nil {
+		template, err := diskWith(ctx, b.dir, c.size, 0)
+		if err != nil {
 			return err
 		}
+		defer template.Close()
+		session, err := diskWith(ctx, b.dir, c.size, c.files)
+		if err != nil {
+			return err
+		}
+		defer session.Close()
 		reading := disk.Reading{
 			Program: "/usr/sbin/" + disk.Program, Jail: filepath.Base(b.dir), Root: root, Template: template, Session: session, Frozen: true,
 		}
