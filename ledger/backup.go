@@ -53,13 +53,7 @@ func (l *Ledger) Backup(ctx context.Context, dir string, privateKey bool) (uint6
 			return 0, err
 		}
 	}
-	streams, err := l.namesIn(streamsFolder)
-	for _, name := range streams {
-		if err == nil {
-			err = b.copyStream(name, size)
-		}
-	}
-	if err != nil {
+	if err := b.copyStreams(size); err != nil {
 		return 0, err
 	}
 	return size, b.checkTiles()
@@ -130,18 +124,40 @@ func (b *backup) lock(tenants []string) error {
 	return nil
 }
 
-func (b *backup) copyStream(name string, logSize uint64) error {
+// copyStreams looks twice, since a tenant's stream may come to list a session
+// that began after the first look.
+func (b *backup) copyStreams(logSize uint64) error {
+	copied := map[string]bool{}
+	for range 2 {
+		names, err := b.namesIn(streamsFolder)
+		for _, name := range names {
+			if err == nil && !copied[name] {
+				copied[name], err = b.copyStream(name, logSize)
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// copyStream leaves out a stream that is only being made.
+func (b *backup) copyStream(name string, logSize uint64) (done bool, _ error) {
+	if exists, err := store.Exists(b.path(streamsFolder, name)); !exists {
+		return false, err
+	}
 	// The claim never counts more than the files that are copied after it.
 	claim := filepath.Join(openFolder, name)
 	mark, err := os.ReadFile(b.path(claim))
 	live := err == nil
 	if !live && !errors.Is(err, fs.ErrNotExist) {
-		return err
+		return false, err
 	}
 	copied := filepath.Join(b.to, streamsFolder, name)
 	cut, err := store.Copy(b.path(streamsFolder, name), copied, logSize, b.copyFile)
 	if err != nil {
-		return err
+		return false, err
 	}
 	if cut && !live {
 		// A session that closed after the checkpoint was live at it.
@@ -151,9 +167,9 @@ func (b *backup) copyStream(name string, logSize uint64) error {
 		}
 	}
 	if !live {
-		return nil
+		return true, nil
 	}
-	return b.write(claim, mark)
+	return true, b.write(claim, mark)
 }
 
 // checkTiles keeps a damaged log from passing for a good backup.

@@ -181,7 +181,10 @@ func call[T any](ctx context.Context, r *remote, use func(context.Context, kms.S
 		}
 	case <-ctx.Done():
 		r.abandoned.Add(1)
-		go func() { <-done; r.abandoned.Add(-1) }()
+		go func() {
+			<-done //nolint:errcheck // it comes too late to matter
+			r.abandoned.Add(-1)
+		}()
 	}
 	r.client.Store(nil)
 	if ctx.Err() != nil {

@@ -10,9 +10,6 @@ import (
 // given size: seals that were logged later are left unlogged, and cut says
 // whether there were any. A damaged stream is copied as it is.
 func Copy(from, to string, logSize uint64, copyFile func(from, to string) error) (cut bool, _ error) {
-	if exists, err := Exists(from); !exists {
-		return false, err
-	}
 	// Each file is written after those that follow it here, so it covers no more than they do.
 	for _, name := range []string{leavesFile, sealsFile, headersFile, detailsFile} {
 		if err := copyFile(filepath.Join(from, name), filepath.Join(to, name)); err != nil {
