@@ -181,6 +181,22 @@ func TestAWitnessThatTheQuorumDoesNotNeedCannotStopTheHost(t *testing.T) {
 	check(t, m.reopen())
 }
 
+func TestOneWitnessStopsTheHostByShowingItsOtherCheckpoint(t *testing.T) {
+	m := newWitnessed(t, "any", 2)
+	backup := m.backUp()
+	m.bundle()
+	other := must(m.Checkpoint())
+	m.restore(backup)
+	m.witnesses[1].Replace(testwitness.Down)
+	m.witnesses[0].Replace(func(to http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodPost {
+			to.WriteHeader(http.StatusUnprocessableEntity)
+		}
+		_, _ = to.Write(other)
+	})
+	m.refused("a witness was shown")
+}
+
 func TestProcessesThatShareAFolderShareItsWitnesses(t *testing.T) {
 	m := newWitnessed(t, "all", 2)
 	var running sync.WaitGroup

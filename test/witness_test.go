@@ -118,8 +118,15 @@ func TestNothingRunsOnARestoredFolderWhoseGuardWasDeleted(t *testing.T) {
 func TestAWitnessGoesOnOnceItHasTheRotatedKey(t *testing.T) {
 	t.Parallel()
 	h, w := witnessedHost(t)
+	h.scribe().session("local", 1)
+	h.must("witness", "status")
 	h.must("key", "rotate")
+	if got := h.verify("last", "--witnesses", "witnesses.txt"); got.code != 0 {
+		t.Errorf("while only the old key's checkpoints are cosigned: %+v", got)
+	}
 	h.answers(1, "must add the new key, "+h.witnessKey(), "witness", "status")
 	noError(t, w.AddKey(h.witnessKey()))
 	h.answers(0, "up to date", "witness", "status")
+	h.must("bundle", "last", "-o", "fresh.zip")
+	h.must("verify", "fresh.zip", "--key", h.write("new.pub", h.witnessKey()), "--witnesses", "witnesses.txt")
 }

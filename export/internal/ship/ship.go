@@ -63,15 +63,16 @@ func (s *Shipper) Run(ctx context.Context, once bool) error {
 	if at.Pieces > g.Size() {
 		return fmt.Errorf("%s is past the end of the host log; delete it to send everything again", s.cursorFile())
 	}
+	cosigned := vouched{size: at.Pieces}
 	if before := at.Parcels; once {
-		err := retry.Until(ctx, s.Log, "ship", patienceOnce, func() error { return s.catchUp(ctx, &at) })
+		err := retry.Until(ctx, s.Log, "ship", patienceOnce, func() error { return s.catchUp(ctx, &at, &cosigned) })
 		if err == nil {
 			s.Log.InfoContext(ctx, "sent", "seals", at.Parcels-before, "topic", s.Bus.Topic)
 		}
 		return err
 	}
 	for ticks := time.Tick(pollEvery); ; {
-		if err := retry.Until(ctx, s.Log, "ship", 0, func() error { return s.catchUp(ctx, &at) }); err != nil {
+		if err := retry.Until(ctx, s.Log, "ship", 0, func() error { return s.catchUp(ctx, &at, &cosigned) }); err != nil {
 			return err
 		}
 		select {
@@ -82,7 +83,7 @@ func (s *Shipper) Run(ctx context.Context, once bool) error {
 	}
 }
 
-func (s *Shipper) catchUp(ctx context.Context, at *Cursor) error {
+func (s *Shipper) catchUp(ctx context.Context, at *Cursor, cosigned *vouched) error {
 	g, err := s.Records.ReadLog()
 	for everything := func(*parcel.Parcel) bool { return true }; err == nil && at.Parcels < g.Size(); {
 		var next Cursor
@@ -90,7 +91,10 @@ func (s *Shipper) catchUp(ctx context.Context, at *Cursor) error {
 			*at, err = next, s.save(g.Origin(), next)
 		}
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return s.sendNewlyVouched(ctx, g, cosigned)
 }
 
 // round sends the next few messages. Pieces go on to the log's end, and parcels up to the index end.
@@ -99,7 +103,7 @@ func (s *Shipper) round(ctx context.Context, g *ledger.Log, at Cursor, end uint6
 		to := min(at.Pieces+parcel.MaxPiece, g.Size())
 		piece, err := g.Piece(at.Pieces, to)
 		if err == nil {
-			err = s.Bus.Send(ctx, []bus.Message{{Key: []byte(g.Origin()), Value: piece.Encode()}})
+			err = s.sendPieces(ctx, g, piece)
 		}
 		if at.Pieces = to; err != nil || to < g.Size() {
 			return at, 0, err
@@ -155,6 +159,9 @@ func (s *Shipper) Replay(ctx context.Context, wanted func(*parcel.Parcel) bool) 
 			}
 			return err
 		})
+	}
+	if err == nil && end > 0 {
+		err = retry.Until(ctx, s.Log, "ship", patienceOnce, func() error { return s.sendNewlyVouched(ctx, g, &vouched{}) })
 	}
 	return parcels, g.Size() - end, err
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/glassbox/glassbox/ledger/record"
 )
 
-// hostLog is a host's log at its newest checkpoint, as far as it has been read.
+// hostLog is a host's log at one checkpoint, as far as it has been read.
 type hostLog struct {
 	w          *Warehouse
 	host       string
@@ -24,19 +24,24 @@ type hostLog struct {
 	known      map[int64]tlog.Hash
 }
 
-// hostLog checks no signature. Its tree is empty if no piece has arrived.
+// hostLog returns the log at its newest checkpoint, and checks no signature. Its tree is empty if no piece has arrived.
 func (w *Warehouse) hostLog(ctx context.Context, host string) (*hostLog, error) {
 	g := &hostLog{w: w, host: host, known: map[int64]tlog.Hash{}}
+	return g, g.moveTo(ctx, "SELECT argMax(checkpoint, size) FROM $.checkpoints WHERE host = "+literal(host))
+}
+
+// moveTo puts the log at the checkpoint that a query gives, unless that is empty.
+func (g *hostLog) moveTo(ctx context.Context, query string) error {
 	var signed string
-	if err := w.one(ctx, "SELECT argMax(checkpoint, size) FROM $.checkpoints WHERE host = "+literal(host), &signed); err != nil || signed == "" {
-		return g, err
+	if err := g.w.one(ctx, query, &signed); err != nil || signed == "" {
+		return err
 	}
 	var c formats.Checkpoint
 	if _, err := c.Unmarshal([]byte(signed)); err != nil || len(c.Hash) != tlog.HashSize || c.Size > 1<<60 {
-		return nil, fmt.Errorf("%w: the checkpoint of %s cannot be read", ErrIncomplete, host)
+		return fmt.Errorf("%w: the checkpoint of %s cannot be read", ErrIncomplete, g.host)
 	}
 	g.checkpoint, g.tree = []byte(signed), tlog.Tree{N: int64(c.Size), Hash: tlog.Hash(c.Hash)}
-	return g, nil
+	return nil
 }
 
 // fetch reads the hashes at places. Those that are not there stay unknown.
@@ -118,33 +123,9 @@ func (g *hostLog) bundled(ctx context.Context, seals []storedSeal) (*parcel.Stre
 
 // WriteBundle needs nothing of the session's host.
 func (w *Warehouse) WriteBundle(ctx context.Context, to io.Writer, id record.StreamID) error {
-	seals, err := w.history(ctx, id)
+	checkpoint, main, annex, err := w.Contents(ctx, id)
 	if err != nil {
 		return err
 	}
-	g, err := w.hostLog(ctx, seals[0].stream.Origin)
-	if err != nil {
-		return err
-	}
-	main, err := g.bundled(ctx, seals)
-	if err != nil {
-		return err
-	}
-	annex, erased, err := g.annex(ctx, parcel.AnnexOf(id))
-	if err != nil {
-		return err
-	}
-	// A bundle with such an event would read as tampered with.
-	events := main.Events
-	main.Events = func(yield func(record.Event, error) bool) {
-		for e, err := range events {
-			if err == nil && e.State == record.Erased && !erased.cover(g.host, &e) {
-				err = fmt.Errorf("%w: the detail of event %d of %s is gone, and no erasure has arrived for it", ErrIncomplete, e.Seq, id)
-			}
-			if !yield(e, err) {
-				return
-			}
-		}
-	}
-	return parcel.WriteBundle(to, g.checkpoint, main, annex)
+	return parcel.WriteBundle(to, checkpoint, main, annex)
 }

@@ -219,6 +219,9 @@ func (w *Warehouse) storePieces(ctx context.Context, pieces []Arrival) (findings
 			return []any{n.host, n.place, hash[:]}
 		})
 	}
+	if err == nil {
+		err = w.storeCosigned(ctx, reached)
+	}
 	if err != nil {
 		return nil, err
 	}

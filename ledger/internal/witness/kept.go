@@ -3,11 +3,14 @@ package witness
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"iter"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
+
+	"golang.org/x/mod/sumdb/note"
 )
 
 // A checkpoint dates all that is under it, so the first after a record dates that
@@ -60,11 +63,18 @@ func (f Folder) Kept(from, to int64) iter.Seq[Cosigned] {
 }
 
 // Earliest returns the first checkpoint of at least a size that is as well signed
-// as the best in the book. It is the zero value if none is signed.
+// as the best in the book, or the zero value. It takes one by a retired key only if
+// it must: that key may have been stolen, and its verifiers may have dropped it.
 func (f Folder) Earliest(s Settings, size int64) Cosigned {
-	best, searched := f.Book().Best(s, size), 0
+	b := f.Book()
+	best, key := b.Best(s, size), b.newest(func(Cosigned) bool { return true }).key()
+	willDo := func(c Cosigned) bool { return c.Size >= size && len(c.Lines) > 0 && c.rank(s) >= best.rank(s) && c.key() == key }
+	if i := slices.IndexFunc(b.Checkpoints, willDo); i >= 0 {
+		best = b.Checkpoints[i]
+	}
+	searched := 0
 	for c := range f.Kept(size, best.Size) {
-		if c.rank(s) >= best.rank(s) {
+		if willDo(c) {
 			return c
 		}
 		if searched++; searched == maxSearch {
@@ -72,4 +82,13 @@ func (f Folder) Earliest(s Settings, size int64) Cosigned {
 		}
 	}
 	return best
+}
+
+// key is the id of the log's key that signed.
+func (c Cosigned) key() uint32 {
+	_, err := note.Open([]byte(c.Bare), note.VerifierList())
+	if unverified, ok := errors.AsType[*note.UnverifiedNoteError](err); ok {
+		return unverified.Note.UnverifiedSigs[0].Hash
+	}
+	return 0
 }
