@@ -41,7 +41,8 @@ test: setup-test build bin/grpcurl bin/otlpreceiver lint check-generated cross #
 	GLASSBOX_TEST_VM=1 $(GO) test -count=1 -p 1 -timeout 60m $(REAL_PARTS)
 	PYTHONPATH=sdk/python $(VENV)/bin/python -B -m unittest discover -s sdk/python/tests
 
-test-slow: setup-go bin/opensearch ## Run the sinks against OpenSearch; needs micromamba
+test-slow: setup-go bin/opensearch bin/vault ## Run the sinks against OpenSearch, and sign with Vault; needs micromamba
+	GLASSBOX_TEST_SLOW=1 $(GO) test -count=1 -run Vault ./cmd/glassbox
 	GLASSBOX_TEST_SLOW=1 $(GO) test -count=1 -timeout 30m -run OpenSearch ./export/internal/sink
 
 lint: setup-test bin/golangci-lint bin/buf ## Lint Go, protobuf, shell and Python
@@ -97,3 +98,6 @@ bin/otlpreceiver: $(wildcard tools/otlpreceiver/*) | setup-go
 
 bin/opensearch:
 	micromamba create --yes --quiet --prefix $(CURDIR)/$@ --override-channels --channel conda-forge opensearch=3.5.0
+
+bin/vault:
+	micromamba create --yes --quiet --prefix $(CURDIR)/$@ --override-channels --channel conda-forge vault=2.0.1

@@ -84,7 +84,7 @@ func diskScan(s subject) line {
 	l := line{level: plain, text: "disk read at " + words(scan.GetOccasion()) + ": " + found + when(found == "", "no change found")}
 	l.note = join(when(s.all && scan.GetDuration() != nil, "in %s", duration(scan.GetDuration())), when(!scan.GetFrozen(), "not frozen, so changes may be missing"))
 	if scan.GetMessage() != "" {
-		l.level, l.text = alert, l.text+"; STOPPED EARLY: "+s.cut(text(scan.GetMessage()))
+		l.level, l.text = alert, l.text+"; INCOMPLETE: "+s.cut(text(scan.GetMessage()))
 	}
 	return l
 }

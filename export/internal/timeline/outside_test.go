@@ -54,7 +54,7 @@ func TestAnEscapeStandsOut(t *testing.T) {
 		"!UNEXPECTED of the VMM: kill, SIGTERM, to pid 1  (host pid 9)",
 		"!VMM KILLED by the host's kernel: out of memory  (host pid 9)",
 		"!FINDING against the VMM: escape /bin/sh, it ran a program",
-		"!disk read at close: no change found; STOPPED EARLY: too deep  (not frozen, so changes may be missing)",
+		"!disk read at close: no change found; INCOMPLETE: too deep  (not frozen, so changes may be missing)",
 		"!session closed: escape")
 }
 
