@@ -115,9 +115,11 @@ def directory(file: bytes) -> tuple[list[Entry], int, int]:
     end = file.rfind(b"PK\5\6", -65 * KIB, -18)
     count, size, start = Reader(file, end).unpack("<10xHII")
     if file[end - 20 : end - 16] == b"PK\6\7":
-        end -= 76
+        end, narrow = end - 76, (size, start)
         magic, count, size, start, *locator = Reader(file, end).unpack("<4s28xQQQ4xIQI")
         require(magic == b"PK\6\6" and locator == [0, end, 1], "its Zip64 record is damaged")
+        for short, wide in zip(narrow, (size, start), strict=True):
+            require(short in (wide, 0xFFFFFFFF), "its two end records disagree")
     require(size <= 512 * KIB, "its directory is over the limit")
     reader, entries = Reader(file, end - size), []
     for _ in range(min(count, size // 46)):

@@ -174,6 +174,7 @@ def layout() -> Iterator[Vector]:
         ),
         ("directory-size", "The directory's size is as stated", flip(-10)(plain)),
         ("two-faced", "So no other zip hides in it", two_faced()),
+        ("zip64-disagrees", "Both end records agree", flip(-6)(pack(PLAIN, zip64=True))),
     ):
         yield bad(name, says, source, "zip")
     yield bad("prefix", "No offset leaves out a prefix", b"#!" + plain, "glassbox-bundle")
