@@ -7,6 +7,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 const (
@@ -53,7 +56,8 @@ func ParseReceipt(text []byte) (Receipt, error) {
 	if len(text) > maxReceipt {
 		return Receipt{}, fmt.Errorf("not a receipt: it is over %d KiB", maxReceipt>>10)
 	}
-	fields := strings.Fields(strings.TrimPrefix(string(text), "\uFEFF"))
+	decoded, _, _ := transform.String(unicode.BOMOverride(transform.Nop), string(text)) // What is not text fails below.
+	fields := strings.Fields(decoded)
 	if len(fields) == 0 || fields[0] != receiptMagic {
 		return Receipt{}, fmt.Errorf("not a receipt: it must begin with %q", receiptMagic)
 	}

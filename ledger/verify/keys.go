@@ -1,17 +1,16 @@
 package verify
 
 import (
-	"bytes"
 	"encoding/base64"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
-	"unicode/utf16"
 
 	notes "github.com/transparency-dev/formats/note"
 	"golang.org/x/mod/sumdb/note"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/glassbox/glassbox/ledger/internal/wire"
 )
@@ -78,17 +77,8 @@ func ParseKeys(file []byte) ([]Key, error) {
 
 // decodeText undoes what editors and Windows shells do to a text file.
 func decodeText(b []byte) string {
-	for mark, order := range map[string]binary.ByteOrder{"\xff\xfe": binary.LittleEndian, "\xfe\xff": binary.BigEndian} {
-		if bytes.HasPrefix(b, []byte(mark)) {
-			units := make([]uint16, len(b)/2)
-			for i := range units {
-				units[i] = order.Uint16(b[2*i:])
-			}
-			b = []byte(string(utf16.Decode(units)))
-			break
-		}
-	}
-	return strings.ReplaceAll(string(b), "\uFEFF", "")
+	text, _, _ := transform.String(unicode.BOMOverride(transform.Nop), string(b)) // What is not text fails to parse.
+	return strings.ReplaceAll(text, "\uFEFF", "")                                 // Files that were joined have a mark each.
 }
 
 func parseKey(line string) (Key, error) {

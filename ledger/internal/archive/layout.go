@@ -80,7 +80,7 @@ func checkLayout(src *source, files []*zip.File) error {
 			ends = []int64{end + 12, end + 16, end + 20, end + 24}
 		}
 	}
-	start, size, err := findDirectory(src)
+	start, size, err := findDirectory(src, len(files))
 	if err != nil {
 		return err
 	}
@@ -95,7 +95,7 @@ func checkLayout(src *source, files []*zip.File) error {
 
 // findDirectory returns the directory's place, if the file's last records leave
 // no doubt of it. Some readers count back from them, and others go by the offset.
-func findDirectory(src *source) (start, size uint64, _ error) {
+func findDirectory(src *source, members int) (start, size uint64, _ error) {
 	const all = end64Size + locatorSize + endSize
 	tail, err := peek(src, src.size-all, all)
 	if err != nil {
@@ -111,6 +111,7 @@ func findDirectory(src *source) (start, size uint64, _ error) {
 		agrees := func(short, long uint64) bool { return short == long || short == math.MaxUint32 }
 		follows = uint64(src.size - all)
 		sound = sound && bytes.HasPrefix(end64, []byte(end64Signature)) && le.Uint64(locator[8:]) == follows &&
+			le.Uint64(end64[32:]) == uint64(members) &&
 			agrees(start, le.Uint64(end64[48:])) && agrees(size, le.Uint64(end64[40:]))
 		start, size = le.Uint64(end64[48:]), le.Uint64(end64[40:])
 	}
