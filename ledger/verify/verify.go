@@ -180,7 +180,8 @@ func check(r io.ReaderAt, size int64, options Options, report *Report) error {
 		}
 		parent, reasons = ancestor.Parent, append(reasons, more...)
 	}
-	report.Incomplete, report.NotChecked = append(reasons, report.Vouching.Lacking...), notChecked(main, parent, log.unvouched(report.Vouching))
+	reasons = append(reasons, report.Vouching.Lacking...)
+	report.Incomplete, report.NotChecked = reasons, notChecked(main, parent, log.unvouched(report.Vouching))
 	return nil
 }
 

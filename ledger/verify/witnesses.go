@@ -51,7 +51,9 @@ type member struct {
 func (p *Witnesses) All() []Witness { return slices.Clone(p.all) }
 
 // Allows reports whether the policy is for the log with this origin.
-func (p *Witnesses) Allows(origin string) bool { return p.logs == nil || slices.Contains(p.logs, origin) }
+func (p *Witnesses) Allows(origin string) bool {
+	return p.logs == nil || slices.Contains(p.logs, origin)
+}
 
 // Met reports whether the witnesses that signed make a quorum.
 func (p *Witnesses) Met(signed func(Witness) bool) bool {

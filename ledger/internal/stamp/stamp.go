@@ -51,7 +51,13 @@ type Token struct {
 }
 
 // Parse reads a token over a checkpoint's text.
-func Parse(token []byte, text string) (*Token, error) {
+func Parse(token []byte, text string) (_ *Token, err error) {
+	// pkcs7's reader of BER runs past the end of some malformed input.
+	defer func() {
+		if recover() != nil {
+			err = errors.New("it cannot be read")
+		}
+	}()
 	if len(token) > MaxToken {
 		return nil, fmt.Errorf("it is larger than %d bytes", MaxToken)
 	}

@@ -48,6 +48,14 @@ func TestARefusalOrATokenWithNoCertificateIsNoTimestamp(t *testing.T) {
 	}
 }
 
+func TestATokenThatEndsTooSoonIsAnError(t *testing.T) {
+	for _, token := range []string{"", "\x30", "\x1f\x80", "\x30\x84\x01", "\x30\x80\x30", strings.Repeat("\x30\x80", MaxToken/2)} {
+		if _, err := Parse([]byte(token), text); err == nil {
+			t.Errorf("%.20q was taken", token)
+		}
+	}
+}
+
 func FuzzResponse(f *testing.F) {
 	response, roots := ask(f, timestamp.RequestOptions{Certificates: true})
 	genuine := must(Parse(must(Granted(response)), text))

@@ -68,7 +68,9 @@ func (f Folder) Kept(from, to int64) iter.Seq[Cosigned] {
 func (f Folder) Earliest(s Settings, size int64) Cosigned {
 	b := f.Book()
 	best, key := b.Best(s, size), b.newest(func(Cosigned) bool { return true }).key()
-	willDo := func(c Cosigned) bool { return c.Size >= size && len(c.Lines) > 0 && c.rank(s) >= best.rank(s) && c.key() == key }
+	willDo := func(c Cosigned) bool {
+		return c.Size >= size && len(c.Lines) > 0 && c.rank(s) >= best.rank(s) && c.key() == key
+	}
 	if i := slices.IndexFunc(b.Checkpoints, willDo); i >= 0 {
 		best = b.Checkpoints[i]
 	}
