@@ -10,7 +10,7 @@ cd "$(dirname "$0")/.."
 export PATH="$PWD/bin:$PATH"
 
 run_packages=(qemu-system-x86 mmdebstrap e2fsprogs debian-archive-keyring uidmap)
-test_packages=(make git clang llvm libbpf-dev gcc libc6-dev shellcheck python3-venv)
+test_packages=(make git clang llvm libbpf-dev gcc libc6-dev shellcheck python3-venv openssl)
 apt_options=()
 
 say() { echo "setup: $*" >&2; }
