@@ -44,6 +44,8 @@ func TestASavedAuditCanBeRepeatedOffline(t *testing.T) {
 	offline().want(t, 0, "2 intact")
 	must(t, os.Truncate("q1/"+second+".zip", 600))
 	offline().want(t, 1, "altered: session "+second)
+	must(t, os.Truncate("q1/"+second+".zip", 0)) // as for a bundle that could not be had
+	offline().want(t, 2, "unchecked: session "+second)
 	must(t, os.Remove("q1/"+second+".zip"))
 	offline().want(t, 1, "missing: session "+second)
 	must(t, os.Remove("q1/notes.zip"))

@@ -107,10 +107,15 @@ func (a *audit) download(ctx context.Context, id record.StreamID, write bundleWr
 		return into.failure
 	case err != nil && ctx.Err() == nil && limited.Err() != nil:
 		return fmt.Errorf("its bundle stalled for %v, or took over %v", silenceTimeout, downloadTimeout)
+	case errors.Is(err, logcheck.ErrUnavailable):
+		// Saved as an empty file, so that the same audit offline does not call it missing.
+		err = errors.Join(err, file.Truncate(0))
 	case err != nil:
 		return err
+	default:
+		err = use(file, into.size)
 	}
-	if err = use(file, into.size); a.save == "" {
+	if a.save == "" {
 		return err
 	}
 	name := id.String() + ".zip"

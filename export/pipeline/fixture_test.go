@@ -121,6 +121,7 @@ func (r *rig) sendSamples(pattern string) {
 
 func (r *rig) settle() {
 	r.t.Helper()
+	r.bus.Close() // Its cached metadata may be from before there was a topic, and so any lag.
 	for began := time.Now(); ; time.Sleep(50 * time.Millisecond) {
 		lag, err := r.bus.Lag(r.t.Context())
 		if lag == 0 && err == nil {

@@ -78,7 +78,9 @@ func TestAnAuditCoversOneTenantsPeriod(t *testing.T) {
 	if r := h.finds(Audit{Since: since, Until: until}, nil, Intact, Intact); r.Sessions[0].Stream != second.Stream {
 		t.Errorf("got %+v", r.Sessions)
 	}
-	h.finds(Audit{Until: since, Receipts: []record.Receipt{second}}, nil, Intact, Intact)
+	if r := h.finds(Audit{Until: since, Receipts: []record.Receipt{second}}, nil, Intact, Intact); !slices.Contains(r.NotChecked, "known sessions that are listed outside the period: 1") {
+		t.Errorf("got %q", r.NotChecked)
+	}
 	_, err := h.audit(Audit{Tenant: "another"}, nil)
 	wantError(t, err, `not of "another"`)
 	_, err = h.audit(live, shown{ownStream: h.bundle(second.Stream)})

@@ -94,6 +94,9 @@ func (a *auditing) report(head checkpoint) (*AuditReport, error) {
 	} else {
 		r.NotChecked = append(r.NotChecked, "that the host keeps no second stream for this tenant, with sessions other than the known ones")
 	}
+	if outside := len(a.byID) - len(a.subjects); outside > 0 {
+		r.NotChecked = append(r.NotChecked, fmt.Sprintf("known sessions that are listed outside the period: %d", outside))
+	}
 	r.NotChecked = append(append(r.NotChecked, slices.DeleteFunc(a.stream.report.NotChecked, isSecondHistoryNote)...), sameLogNote)
 	return r, nil
 }
@@ -114,6 +117,12 @@ func (a *auditing) streamShortfalls(through time.Time) []string {
 		reasons = append(reasons, fmt.Sprintf(
 			"its bundle ends at %s, but the log has later seals of it, which may list more sessions: get a new bundle, or end the period there",
 			through.Format(time.RFC3339Nano)))
+	}
+	// An old copy of the log and its bundles looks like a quiet tenant, but has old signatures.
+	if vouched := a.stream.report.Vouching.ExistedBy; !vouched.IsZero() && end.After(vouched.Add(time.Minute)) {
+		reasons = append(reasons, fmt.Sprintf(
+			"others vouch for it only up to %s, so later sessions may be hidden: audit through the server, or end the period there",
+			vouched.UTC().Format(time.RFC3339)))
 	}
 	return reasons
 }

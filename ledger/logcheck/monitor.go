@@ -101,9 +101,13 @@ func (m *Monitor) look(ctx context.Context, options verify.Options) (Progress, e
 	if err != nil {
 		return Progress{}, err
 	}
-	progress := Progress{Origin: now.origin, Entries: now.tree.N}
+	progress, before := Progress{Origin: now.origin, Entries: now.tree.N}, m.state.last
 	if err = m.advance(ctx, now, options.Keys); err == nil && (options.Witnesses != nil || options.Authorities != nil) {
 		progress.Vouching, err = m.log.vouching(ctx, options, now)
+	}
+	// Witnesses sign the beginning of a fork too. They have had since the last look for the rest.
+	if v := progress.Vouching; v != nil && len(v.Lacking) == 0 && before != nil && v.Tree.N < before.tree.N {
+		v.Lacking = []string{fmt.Sprintf("others vouch for only %d of the %d entries that it had at the last look", v.Tree.N, before.tree.N)}
 	}
 	if found, ok := errors.AsType[*mismatchError](err); ok {
 		err = newAlarm(mismatch, found.what, nil, now.signed)

@@ -81,6 +81,9 @@ func (c *checkpoint) vouch(signed []byte, options Options) (Vouching, error) {
 	return v, nil
 }
 
+// year10000 is where RFC 3339 ends.
+const year10000 = 253402300800
+
 func (c *checkpoint) checkCosignatures(signed []byte, policy *Witnesses, v *Vouching) error {
 	times := map[string]time.Time{}
 	for _, w := range policy.all {
@@ -92,7 +95,7 @@ func (c *checkpoint) checkCosignatures(signed []byte, policy *Witnesses, v *Vouc
 			return fmt.Errorf("it bears a cosignature in the name of the witness %s that is forged or changed", w.Name)
 		}
 		// The protocol forbids a cosignature without a time.
-		if at, err := notes.CoSigV1Timestamp(lines[0]); err == nil && at.Unix() > 0 {
+		if at, err := notes.CoSigV1Timestamp(lines[0]); err == nil && at.Unix() > 0 && at.Unix() < year10000 {
 			times[w.Name], v.Vouchers = at, append(v.Vouchers, Voucher{Name: w.Name, Key: w.Key(), Time: at})
 		}
 	}

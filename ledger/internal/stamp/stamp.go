@@ -25,6 +25,7 @@ const (
 	Name = "rfc3161"
 	// MaxToken is the most bytes in a token.
 	MaxToken = 16 << 10
+	maxDepth = 32
 )
 
 // ID is the line's key id, derived as signed-note says for a type that has no number.
@@ -61,6 +62,9 @@ func Parse(token []byte, text string) (_ *Token, err error) {
 	if len(token) > MaxToken {
 		return nil, fmt.Errorf("it is larger than %d bytes", MaxToken)
 	}
+	if !isDER(token, maxDepth) {
+		return nil, errors.New("it cannot be read: it is not DER")
+	}
 	signed, err := pkcs7.Parse(token)
 	if err != nil {
 		return nil, fmt.Errorf("it cannot be read: %w", err)
@@ -78,6 +82,20 @@ func Parse(token []byte, text string) (_ *Token, err error) {
 		return nil, errors.New("it is for another checkpoint")
 	}
 	return &Token{Time: info.Time.Add(max(info.Accuracy, 0)), Nonce: info.Nonce, Signer: signer, made: info.Time, carried: signed.Certificates}, nil
+}
+
+// isDER holds each value inside its parent. pkcs7 does not, and takes time and
+// memory that double with each value that overruns.
+func isDER(values []byte, depth int) bool {
+	for len(values) > 0 {
+		var value asn1.RawValue
+		rest, err := asn1.Unmarshal(values, &value)
+		if err != nil || value.IsCompound && (depth == 0 || !isDER(value.Bytes, depth-1)) {
+			return false
+		}
+		values = rest
+	}
+	return true
 }
 
 // Trust checks that one of roots had certified the signer, for timestamps

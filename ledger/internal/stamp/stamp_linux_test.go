@@ -56,6 +56,16 @@ func TestATokenThatEndsTooSoonIsAnError(t *testing.T) {
 	}
 }
 
+func TestValuesThatOverrunTheirParentsAreRefusedUnread(t *testing.T) {
+	inner := []byte{5, 0}
+	for range 16 {
+		inner = append([]byte{0x30, 2, 0x30, byte(len(inner))}, inner...)
+	}
+	if _, err := Parse(append([]byte{0x30, byte(len(inner))}, inner...), text); err == nil || !strings.Contains(err.Error(), "not DER") {
+		t.Error(err)
+	}
+}
+
 func FuzzResponse(f *testing.F) {
 	response, roots := ask(f, timestamp.RequestOptions{Certificates: true})
 	genuine := must(Parse(must(Granted(response)), text))

@@ -36,6 +36,8 @@ type Cosigned struct {
 type Standing struct {
 	// Size is that of the tree that a witness holds, by its own word.
 	Size int64 `json:"size"`
+	// Asked is the size of the checkpoint that it was last sent, which stays in the book for its answer.
+	Asked int64 `json:"asked,omitempty"`
 	// Seconds is how long it took, rounded down.
 	Seconds int64  `json:"seconds,omitempty"`
 	Failure string `json:"failure,omitempty"`
@@ -139,7 +141,7 @@ func (b *Book) prune(s Settings) []Cosigned {
 	standings := map[string]Standing{}
 	for _, p := range s.Parties {
 		standing, signed := b.Standing(p)
-		standings[p.address()], kept[signed] = standing, true
+		standings[p.address()], kept[signed], kept[standing.Asked] = standing, true, true
 	}
 	for _, c := range b.Checkpoints[max(len(b.Checkpoints)-recent, 0):] {
 		kept[c.Size] = true

@@ -83,6 +83,19 @@ func TestWitnessesOfDifferentSpeedsSignTheSameCheckpoints(t *testing.T) {
 	}
 }
 
+func TestACheckpointStaysInTheBookUntilASlowPartyHasAnswered(t *testing.T) {
+	s, _ := pair("any")
+	quick, slow := s.Parties[0], s.Parties[1]
+	b := &Book{Standings: map[string]Standing{slow.address(): {Asked: 1}}}
+	for size := range int64(3 * recent) {
+		b.enter(Cosigned{Size: size + 1}).Lines[quick.signer()] = "line"
+		b.prune(s)
+	}
+	if !b.enter(Cosigned{Size: 1}).signedBy(quick) {
+		t.Error("the slow party's line would stand alone")
+	}
+}
+
 func FuzzCosignature(f *testing.F) {
 	s, signer := pair("all")
 	const text = "log.example\n1\nAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA=\n"

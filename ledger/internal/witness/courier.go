@@ -125,6 +125,8 @@ func (c *courier) choose(ctx context.Context, held int64, pastRound bool) (targe
 		if target = b.next(c.settings, c.Party, latest); pastRound {
 			target = latest
 		}
+		standing.Asked = target.Size
+		b.Standings[c.address()] = standing
 		// Were a power cut to take back what a witness has seen, the log would look like an old copy.
 		return folder.Disk.SyncPath(folder.Log)
 	})

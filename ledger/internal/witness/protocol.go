@@ -124,8 +124,9 @@ func cosignature(p Party, checkpoint, answer []byte) (string, error) {
 	if err != nil || n.Text != textOf(checkpoint) {
 		return "", fmt.Errorf("its answer is no cosignature by %s; check its key in the policy", p.Key())
 	}
-	if at, err := notes.CoSigV1Timestamp(n.Sigs[0]); err != nil || at.Unix() <= 0 {
-		return "", errors.New("its cosignature has no time")
+	// The first line is kept for good, and would date the record wrongly.
+	if at, err := notes.CoSigV1Timestamp(n.Sigs[0]); err != nil || time.Since(at).Abs() > 24*time.Hour {
+		return "", errors.New("its cosignature's time is more than a day from this host's; check both clocks")
 	}
 	// A verifier takes any other spelling for tampering.
 	if _, err := canonical.DecodeString(n.Sigs[0].Base64); err != nil {
