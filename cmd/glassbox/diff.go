@@ -62,7 +62,7 @@ Reading a bundle does not verify it; 'glassbox verify' does.`,
 			switch {
 			case errors.Is(err, errNoSuchChange) && doubt != nil:
 				err = errors.Join(err, doubt)
-			case err != nil, doubt == nil, cmd.Flags().Changed("print"):
+			case err != nil, doubt == nil:
 				return err
 			default:
 				err = doubt

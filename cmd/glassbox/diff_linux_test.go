@@ -73,7 +73,8 @@ func TestDiffExits3WhenItsAnswerMayBeIncomplete(t *testing.T) {
 	for why, scan := range map[string]*glassboxv1.DiskScan{
 		"no whole reading": nil, "may be missing": {}, "too many files": {Frozen: true, Message: "too many files"},
 	} {
-		diskSession(t, scan)
+		diskSession(t, scan, "/job/a", "abc")
+		cli(t, "diff", "last", "--print", "/job/a").want(t, 3, "abc").warns(t, why)
 		cli(t, "diff", "last").want(t, 3, "/etc/motd").warns(t, why)
 		cli(t, "diff", "last", "--format", "json").want(t, 3, "/etc/motd").warns(t, why)
 		cli(t, "diff", "last", "--print", "/absent").want(t, 3).warns(t, why)

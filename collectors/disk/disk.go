@@ -41,7 +41,7 @@ type Reading struct {
 	// Frozen is the guest's word that it froze the disk, which then must be sound.
 	// Without it, the disk's journal is first replayed in place.
 	Frozen bool
-	// Evidence says which contents to keep, and Mask what they must not show.
+	// Evidence says which contents to keep, and Mask what they and messages must not show.
 	Evidence *glassboxv1.EvidencePolicy
 	Mask     *mask.Set
 }
@@ -123,6 +123,7 @@ func (c *comparison) run(ctx context.Context) (err error) {
 	if c.disk, err = debugfs.Start(ctx, c.Program, c.Jail, c.Template, c.Session); err != nil {
 		return fmt.Errorf("the disk's reader did not start: %w", err)
 	}
+	c.disk.Mask = c.Mask
 	defer func() { err = cmp.Or(err, c.disk.Close()) }()
 	before, err := c.top(0, false)
 	if err == nil {
@@ -145,7 +146,7 @@ func (c *comparison) run(ctx context.Context) (err error) {
 func (c *comparison) lapse(path string, err error) {
 	if c.lapses++; c.gravest == "" {
 		if c.gravest = text(err.Error()); path != "" {
-			c.gravest = fmt.Sprintf("%.200q: %s", path, c.gravest)
+			c.gravest = debugfs.Excerpt(c.Mask, path) + ": " + c.gravest
 		}
 	}
 	if errors.Is(err, debugfs.ErrCorrupt) && c.corruption == nil {

@@ -5,10 +5,12 @@ package disk
 import (
 	"errors"
 	"math/rand/v2"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/glassbox/glassbox/internal/event"
+	"github.com/glassbox/glassbox/internal/mask"
 )
 
 func TestEachBoundThatIsReachedIsAGap(t *testing.T) {
@@ -134,5 +136,24 @@ func TestAFailureToRecordEndsTheReading(t *testing.T) {
 	})
 	if changes != 1 || scan.GetMessage() != "the ledger is full" {
 		t.Errorf("%d changes, and %v", changes, scan)
+	}
+}
+
+func TestAMessageShowsNoPartOfASecretThatItCutsOrEscapes(t *testing.T) {
+	t.Parallel()
+	const secret = "sk-live-0123\u00a0456789abcdefghijklmnopqrstuvwxyz"
+	name := strings.Repeat("p", 160) + secret
+	for _, command := range []string{"sif " + name + " size 0x80000000", "sif " + name + " mode 0644", "ea_set a " + redirectAttribute + " /../" + name} {
+		reading := readingOf(t, diskOf(t, tree{"a/": "", name: "x"}, command))
+		reading.Mask = (*mask.Set)(nil).With(secret, "[secret]")
+		r := readWithin(t, reading, usual)
+		for _, seen := range r.events {
+			if reading.Mask.Detail(seen.Detail); strings.Contains(seen.Detail.String(), "sk-live") {
+				t.Errorf("got %v", seen.Detail)
+			}
+		}
+		if !strings.Contains(r.scan.GetMessage(), "p[sec") {
+			t.Errorf("%s: got %v", command, r.scan)
+		}
 	}
 }

@@ -185,7 +185,7 @@ func (l *layers) merge(f *file, from string) error {
 	// A step at a time, for the image's reader would follow a link.
 	for _, step := range steps {
 		if !debugfs.ValidName(step) {
-			return fmt.Errorf("%w: a folder was renamed from %.200q", debugfs.ErrCorrupt, marks[redirectAttribute])
+			return fmt.Errorf("%w: a folder was renamed from %s", debugfs.ErrCorrupt, debugfs.Excerpt(l.disk.Mask, marks[redirectAttribute]))
 		}
 		next, err := l.below(from, step)
 		if err != nil || !next.is(unix.S_IFDIR) {
@@ -211,7 +211,8 @@ func (l *layers) below(folder, name string) (*file, error) {
 		return nil, err
 	}
 	stat := info.Sys().(*erofs.Stat)
-	f.Entry = debugfs.Entry{Name: name, Mode: unixMode(info.Mode()), UID: stat.UID, GID: stat.GID}
+	// info.Mode lacks the sticky and set-id bits.
+	f.Entry = debugfs.Entry{Name: name, Mode: unixMode(stat.Mode), UID: stat.UID, GID: stat.GID}
 	if !info.IsDir() {
 		f.Size = info.Size()
 	}

@@ -13,6 +13,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/glassbox/glassbox/internal/mask"
 )
 
 // RootInode is the top folder of every disk.
@@ -45,7 +47,7 @@ func (r *Reader) Open(disk int, replay bool) error {
 	}
 	features, err := r.ask("features")
 	if r.open = strings.HasPrefix(features, "Filesystem features:"); err == nil && !r.open {
-		return corrupt("debugfs says %.200q", said)
+		return corrupt("debugfs says %s", Excerpt(r.Mask, said))
 	}
 	return err
 }
@@ -72,18 +74,18 @@ func (r *Reader) List(inode uint32, allowance *Allowance) ([]Entry, error) {
 		return nil, err
 	}
 	allowance.Bytes -= int64(text.Len())
-	return parseListing(text.String(), &allowance.Entries)
+	return parseListing(text.String(), &allowance.Entries, r.Mask)
 }
 
 // parseListing reads lines of /INODE/MODE/UID/GID/NAME/SIZE/ up to an empty
 // one. A name may hold anything but a slash, even a line's end.
-func parseListing(text string, left *int) (entries []Entry, _ error) {
+func parseListing(text string, left *int, secrets *mask.Set) (entries []Entry, _ error) {
 	// For a folder whose blocks it cannot find, debugfs lists nothing and does not complain.
 	sawItself := false
 	for text != "\n" {
 		fields := strings.SplitN(text, "/", 8)
 		if len(fields) < 8 || fields[0] != "" || !strings.HasPrefix(fields[7], "\n") {
-			return nil, corrupt("debugfs says %.200q", text)
+			return nil, corrupt("debugfs says %s", Excerpt(secrets, text))
 		}
 		text = fields[7][1:]
 		sound := true
@@ -105,7 +107,7 @@ func parseListing(text string, left *int) (entries []Entry, _ error) {
 			continue
 		}
 		if !sound || e.Size < 0 || !slices.Contains(types, e.Mode&unix.S_IFMT) || !ValidName(e.Name) {
-			return nil, corrupt("the entry %.300q cannot be", strings.Join(fields[:7], "/"))
+			return nil, corrupt("the entry %s cannot be", Excerpt(secrets, strings.Join(fields[:7], "/")))
 		}
 		if *left--; *left < 0 {
 			return nil, ErrSpent
@@ -118,7 +120,7 @@ func parseListing(text string, left *int) (entries []Entry, _ error) {
 	slices.SortFunc(entries, func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })
 	for i := 1; i < len(entries); i++ {
 		if entries[i].Name == entries[i-1].Name {
-			return nil, corrupt("two entries are named %q", entries[i].Name)
+			return nil, corrupt("two entries are named %s", Excerpt(secrets, entries[i].Name))
 		}
 	}
 	return entries, nil
@@ -139,7 +141,7 @@ func (r *Reader) Attributes(inode uint32, names ...string) (map[string]string, e
 		return nil, err
 	}
 	if !strings.HasPrefix(list, "Extended attributes:\n") {
-		return nil, corrupt("debugfs says %.200q", list)
+		return nil, corrupt("debugfs says %s", Excerpt(r.Mask, list))
 	}
 	values := map[string]string{}
 	for _, name := range names {
@@ -153,7 +155,7 @@ func (r *Reader) Attributes(inode uint32, names ...string) (map[string]string, e
 		_, digits, _ := strings.Cut(said, " = ")
 		value, err := hex.DecodeString(strings.Join(strings.Fields(digits), ""))
 		if err != nil || !strings.HasPrefix(said, fmt.Sprintf("%s (%d)", name, len(value))) {
-			return nil, corrupt("debugfs says %.200q", said)
+			return nil, corrupt("debugfs says %s", Excerpt(r.Mask, said))
 		}
 		values[name] = string(value)
 	}
@@ -208,7 +210,7 @@ func (r *Reader) Allocated(inode uint32) (int64, error) {
 	var sectors int64
 	_, count, _ := strings.Cut(said, "Blockcount: ")
 	if _, err := fmt.Sscan(count, &sectors); err != nil || sectors < 0 || sectors >= 1<<48 {
-		return 0, corrupt("debugfs says %.200q", said)
+		return 0, corrupt("debugfs says %s", Excerpt(r.Mask, said))
 	}
 	return sectors * 512, nil
 }

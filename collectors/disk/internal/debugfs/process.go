@@ -22,6 +22,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/glassbox/glassbox/internal/jail"
+	"github.com/glassbox/glassbox/internal/mask"
 )
 
 const memoryBytes = 256 << 20
@@ -29,12 +30,21 @@ const memoryBytes = 256 << 20
 // ErrCorrupt is what no sound file system gives.
 var ErrCorrupt = errors.New("the disk is corrupt")
 
+// Excerpt quotes the start of a guest's text for a message. It masks first,
+// since a secret that is cut or escaped is no longer recognised.
+func Excerpt(secrets *mask.Set, text string) string {
+	return fmt.Sprintf("%.200q", secrets.String(text))
+}
+
 func corrupt(format string, arguments ...any) error {
 	return fmt.Errorf("%w: %s", ErrCorrupt, fmt.Sprintf(format, arguments...))
 }
 
 // Reader is one debugfs process. It is not safe for concurrent use.
 type Reader struct {
+	// Mask is what its errors must not show.
+	Mask *mask.Set
+
 	process           *jail.Process
 	commands, answers *os.File
 	buffered          *bufio.Reader
