@@ -21,6 +21,9 @@ import (
 // ErrKMS means that the KMS which holds a key gave no good signature.
 var ErrKMS = keyring.ErrKMS
 
+// ErrUnrecorded comes with a rotation that took place, but that the host's stream is too damaged to take.
+var ErrUnrecorded = errors.New("the key is replaced, but that is not recorded in the host's stream")
+
 // KeySource says where a new key is. The zero value is a new file, unless the
 // log's key is in a KMS, which it leaves only if File is set.
 type KeySource struct {
@@ -176,6 +179,8 @@ func (l *Ledger) rotate(ctx context.Context, asked Rotation) (done verify.Rotati
 		old, err := l.retiring(ctx, asked.OldKeyLost)
 		if err == nil && asked.Prepared {
 			next, err = l.ring.Prepared()
+		} else if err == nil {
+			err = l.ring.RefusePrepared()
 		}
 		if err != nil {
 			return err
@@ -187,7 +192,9 @@ func (l *Ledger) rotate(ctx context.Context, asked Rotation) (done verify.Rotati
 		return err
 	})
 	if err == nil {
-		err = l.recordRotations(ctx)
+		if err = l.recordRotations(ctx); errors.Is(err, ErrDamaged) {
+			return done, fmt.Errorf("%w: %w", ErrUnrecorded, err)
+		}
 	}
 	if err != nil && len(l.PublicKeys()) > before {
 		err = fmt.Errorf("the key is replaced, and the next command that writes will finish recording that: %w", err)
@@ -227,10 +234,10 @@ func (l *Ledger) finishRotation(ctx context.Context) error {
 	if free, err := durable.TryLock(lock); !free {
 		return err
 	}
-	if err := l.recordRotations(ctx); !errors.Is(err, ErrKMS) {
+	if err := l.recordRotations(ctx); !errors.Is(err, ErrKMS) && !errors.Is(err, ErrDamaged) {
 		return err
 	}
-	return nil // It is tried again next time, and opening never depends on a KMS.
+	return nil // It is tried again next time, and opening depends on neither a KMS nor the host's stream.
 }
 
 // recordRotations has the host's stream hold each rotation once. It needs the keys' lock.

@@ -252,3 +252,49 @@ func TestReplacingAKMSThatIsGoneSavesLiveSessions(t *testing.T) {
 	done := must(rotateIn(t, root, durable.Disk{}, Rotation{To: KeySource{File: true}, OldKeyLost: true}))
 	expect(t, export(t, l, fill(t, s).Stream), only(done.New().String()), verify.Intact, "")
 }
+
+func TestADamagedHostStreamStopsNeitherARotationNorOpening(t *testing.T) {
+	t.Parallel()
+	flip := func(name string, fromEnd int) func(*Ledger, string) error {
+		return func(_ *Ledger, dir string) error {
+			content := must(os.ReadFile(filepath.Join(dir, name)))
+			content[len(content)-fromEnd]++
+			return os.WriteFile(filepath.Join(dir, name), content, 0o600)
+		}
+	}
+	for name, damage := range map[string]func(l *Ledger, dir string) error{
+		"a detail":   flip("details", 9),
+		"a header":   flip("headers", 9),
+		"its seals":  func(_ *Ledger, dir string) error { return os.Truncate(filepath.Join(dir, "seals"), 5) },
+		"its leaves": func(_ *Ledger, dir string) error { return os.Remove(filepath.Join(dir, "leaves")) },
+		"its folder": func(_ *Ledger, dir string) error { return os.RemoveAll(dir) },
+		"its name":   func(l *Ledger, _ string) error { return os.WriteFile(l.path(hostFile), []byte("junk"), 0o600) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			root := t.TempDir()
+			l := must(openIn(t, root, durable.Disk{}))
+			must(rotateIn(t, root, durable.Disk{}, Rotation{}))
+			check(t, damage(l, l.streamDir(must(l.HostStream()))))
+			done, err := rotateIn(t, root, durable.Disk{}, Rotation{})
+			if !errors.Is(err, ErrUnrecorded) {
+				t.Fatalf("got %v", err)
+			}
+			l, err = openIn(t, root, durable.Disk{})
+			check(t, err)
+			expect(t, export(t, l, session(t, l, 1).Stream), only(done.New().String()), verify.Intact, "")
+			check(t, l.Close())
+		})
+	}
+}
+
+func TestARotationOnlyUnlinksALinkedKey(t *testing.T) {
+	t.Parallel()
+	root := t.TempDir()
+	link, target := must(openIn(t, root, durable.Disk{})).path(keysFolder, "signer.pem"), filepath.Join(root, "kept.pem")
+	old := must(os.ReadFile(link))
+	check(t, errors.Join(os.Rename(link, target), os.Symlink(target, link)))
+	must(rotateIn(t, root, durable.Disk{}, Rotation{}))
+	if !bytes.Equal(must(os.ReadFile(target)), old) || !must(os.Lstat(link)).Mode().IsRegular() {
+		t.Error("the link's target changed, or the link is still there")
+	}
+}

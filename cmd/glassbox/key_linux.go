@@ -95,7 +95,9 @@ bundles keep verifying. The old key's file is destroyed.`,
 	withKeySource(cmd, func(dir string, source ledger.KeySource) (string, error) {
 		asked.To = source
 		done, err := ledger.RotateKey(caller.With(cmd.Context(), localCaller("")), dir, asked)
-		if err != nil {
+		if errors.Is(err, ledger.ErrUnrecorded) {
+			warn(cmd, "%v", err)
+		} else if err != nil {
 			return "", err
 		}
 		warn(cmd, "%s", describeRotation(done))

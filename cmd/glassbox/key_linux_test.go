@@ -160,3 +160,18 @@ func TestABackupReplacesNothingAndARestoreSaysWhatIsMissing(t *testing.T) {
 	saveOutput(t, "now.pub", "pubkey")
 	cli(t, "verify", "later.zip", "--key", "now.pub").want(t, 0)
 }
+
+func TestAPlainRotationLeavesAPreparedKeyAlone(t *testing.T) {
+	newHost(t)
+	cli(t, "key", "init").want(t, 0)
+	next := cli(t, "key", "prepare").want(t, 0).stdout
+	cli(t, "key", "rotate").wantError(t, 1, "--prepared")
+	cli(t, "key", "rotate", "--prepared").want(t, 0, "new "+next)
+}
+
+func TestARotationWarnsOfADamagedHostStream(t *testing.T) {
+	newHost(t)
+	cli(t, "key", "init").want(t, 0)
+	must(t, os.WriteFile(filepath.Join(os.Getenv("GLASSBOX_DATA"), "ledger", "host"), []byte("junk"), 0o600))
+	cli(t, "key", "rotate").want(t, 0, "\nnew ").warns(t, "not recorded")
+}

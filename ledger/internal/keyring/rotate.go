@@ -51,6 +51,14 @@ func (r *Ring) Prepared() (*Key, error) {
 	return next, nil
 }
 
+// RefusePrepared keeps a key that others may have been given from being replaced unasked.
+func (r *Ring) RefusePrepared() error {
+	if _, err := r.Prepared(); err != nil {
+		return nil //nolint:nilerr // There is none, or none that could sign.
+	}
+	return errors.New("a key is prepared already; use it with 'glassbox key rotate --prepared', after 'glassbox key prepare' if you want another")
+}
+
 // Rotate passes the log, which has the given tree, from old to next. Old is nil
 // if it is lost. The write of the public keys decides: before it nothing has
 // changed, and after it Settle does the rest.
@@ -133,10 +141,10 @@ func (r *Ring) Settle() ([]string, error) {
 	return keys, r.Disk.Rename(r.path(nextFile), r.path(homeOf(next)))
 }
 
-// destroy overwrites a file before it removes it. One that is mounted or
-// shared read-only is only removed.
+// destroy overwrites a file before it removes it. A link, or one that is
+// mounted or shared read-only, is only removed.
 func (r *Ring) destroy(name string) error {
-	info, err := os.Stat(r.path(name))
+	info, err := os.Lstat(r.path(name))
 	if err == nil && info.Mode().IsRegular() {
 		_ = os.Chmod(r.path(name), 0o600) // Opening it tells whether that worked.
 		if f, err := os.OpenFile(r.path(name), os.O_WRONLY, 0); err == nil {
