@@ -81,6 +81,7 @@ func TestBackupsOfABusyLedgerHoldAllThatHadEndedAndNothingAltered(t *testing.T) 
 	check(t, errors.Join(l.Close(), os.RemoveAll(l.dir)))
 
 	for dir, before := range backups {
+		check(t, errors.Join(must(CheckStreams(t.Context(), dir))...))
 		copied := must(OpenReadOnly(dir))
 		for _, receipt := range before {
 			expect(t, export(t, copied, receipt.Stream), withReceipt(copied, receipt), verify.Intact, "")
@@ -176,4 +177,40 @@ func TestALogWithDamagedTilesMakesNoBackup(t *testing.T) {
 	if _, err := l.Backup(t.Context(), t.TempDir(), false); !errors.Is(err, ErrDamaged) {
 		t.Errorf("got %v", err)
 	}
+}
+
+func TestDamagedEntriesAreNeitherBackedUpNorRestored(t *testing.T) {
+	t.Parallel()
+	l := newLedger(t)
+	session(t, l, 1)
+	check(t, l.Close())
+	dir := backUp(t, l, true)
+	for _, folder := range []string{l.dir, dir} {
+		for _, bundle := range must(filepath.Glob(filepath.Join(folder, tilesFolder, "entries", "000.p", "*"))) {
+			content := must(os.ReadFile(bundle))
+			content[len(content)-1]++
+			check(t, os.WriteFile(bundle, content, 0o600))
+		}
+	}
+	_, err := l.Backup(t.Context(), t.TempDir(), false)
+	wantError(t, err, "does not hold the log's entries")
+	check(t, os.RemoveAll(l.dir))
+	wantError(t, restoreIn(t, t.TempDir(), dir, true), "does not hold the log's entries")
+}
+
+func TestAGuardThatIsBehindTheBackupConfirmsNothing(t *testing.T) {
+	t.Parallel()
+	old, next := t.TempDir(), t.TempDir()
+	workAndLeave := func(machine string) string {
+		l := must(openIn(t, machine, durable.Disk{}))
+		session(t, l, 1)
+		check(t, l.Close())
+		dir := backUp(t, l, true)
+		check(t, os.RemoveAll(l.dir))
+		return dir
+	}
+	check(t, restoreIn(t, next, workAndLeave(old), true))
+	later := workAndLeave(next)
+	wantError(t, restoreIn(t, old, later, false), "cannot tell")
+	check(t, restoreIn(t, old, later, true))
 }

@@ -47,9 +47,11 @@ func (l *Ledger) refuseBackup() error {
 type Restoration struct {
 	// From is what Backup made. To is missing or empty.
 	From, To string
-	// NothingSignedSince is the operator's word, where the fork guard does not know
-	// the log. It never overrules the guard.
+	// NothingSignedSince is the operator's word, where the fork guard has not seen
+	// the backup's checkpoint. It never overrules the guard.
 	NothingSignedSince bool
+	// NewLog leaves the ledger behind, so that To gets only what Finish adds.
+	NewLog bool
 	// Finish adds whatever else belongs in To, and makes all of it durable.
 	Finish func() error
 }
@@ -65,7 +67,7 @@ func Restore(ctx context.Context, asked Restoration) error {
 }
 
 func restore(ctx context.Context, asked Restoration, guardDir string) error {
-	from, err := OpenReadOnly(asked.From)
+	from, err := at(asked.From, durable.Disk{})
 	if err != nil {
 		return err
 	}
@@ -81,6 +83,15 @@ func restore(ctx context.Context, asked Restoration, guardDir string) error {
 	}
 	if slices.ContainsFunc(present, func(e fs.DirEntry) bool { return e.Name() != "lost+found" }) {
 		return fmt.Errorf("%s is not empty, and a restore replaces nothing; move it aside, or set GLASSBOX_DATA to a new folder", asked.To)
+	}
+	if asked.NewLog {
+		if err := from.disk.MkdirAll(asked.To); err != nil {
+			return err
+		}
+		return asked.Finish()
+	}
+	if err := from.load(); err != nil {
+		return err
 	}
 	if err := from.mayGoOn(ctx, mark, guardDir, asked.NothingSignedSince); err != nil {
 		return err
@@ -108,7 +119,8 @@ func (l *Ledger) mayGoOn(ctx context.Context, mark backupMark, guardDir string, 
 	case known && view.Extends(signed) != nil:
 		return fmt.Errorf("%w: the backup has %d entries, which are not the %d that this machine signed; use a newer backup, or --new-log",
 			ErrFork, view.Tree().N, signed.N)
-	case !known && !vouched:
+	case (!known || signed.N != view.Tree().N) && !vouched:
+		// A guard that is behind shows that the log went on elsewhere.
 		return fmt.Errorf("%w: this machine cannot tell what was signed after %s; use --new-log or, if the old host has been stopped since before then, --moved",
 			ErrFork, mark.taken)
 	}
@@ -117,7 +129,8 @@ func (l *Ledger) mayGoOn(ctx context.Context, mark backupMark, guardDir string, 
 
 // copyBack needs no locks, since nothing writes to a backup.
 func (b *backup) copyBack(finish func() error) error {
-	if err := (durable.Disk{}).MkdirAll(b.to); err != nil {
+	// A copy has no empty folders, and writers lock this one.
+	if err := b.disk.MkdirAll(filepath.Join(b.to, streamsFolder)); err != nil {
 		return err
 	}
 	for _, name := range []string{backupFile, filepath.Dir(originFile), keysFolder} {

@@ -17,6 +17,7 @@ import (
 	"github.com/glassbox/glassbox/api"
 	"github.com/glassbox/glassbox/internal/durable"
 	"github.com/glassbox/glassbox/ledger"
+	"github.com/glassbox/glassbox/ledger/verify"
 )
 
 func newBackupCommand() *cobra.Command {
@@ -26,6 +27,7 @@ func newBackupCommand() *cobra.Command {
 		Short: "Copy the data folder's records, while sessions run",
 		Long: `Copy the ledger, as of one checkpoint, and the API's database into a new folder.
 Sessions go on meanwhile, and those that are live read as incomplete in the copy.
+The exit code is 3 if the copy was made, but has damaged or missing streams.
 
 To read a backup, set GLASSBOX_DATA to it. It can be searched and bundled, but it
 never signs, since that could give the log a second history. 'glassbox restore'
@@ -67,11 +69,26 @@ makes a data folder from it.`,
 				return fmt.Errorf("no backup was made: %w", err)
 			}
 			warn(cmd, "%s holds the log's first %d entries", target, size)
-			return nil
+			return reportDamage(ctx, cmd, target, "it is kept, but keep the older backups too")
 		},
 	}
 	cmd.Flags().BoolVar(&withKey, "with-key", false, "copy the private key too, unencrypted")
 	return cmd
+}
+
+// reportDamage names a backup's damaged streams. They undo no copy, since the rest is still evidence.
+func reportDamage(ctx context.Context, cmd *cobra.Command, backup, consequence string) error {
+	faults, err := ledger.CheckStreams(ctx, backup)
+	if err != nil {
+		return fmt.Errorf("the copy is made, but was not checked: %w", err)
+	}
+	for _, fault := range faults {
+		warn(cmd, "%v", fault)
+	}
+	if len(faults) == 0 {
+		return nil
+	}
+	return exitError{int(verify.Incomplete), fmt.Errorf("%s has damaged or missing streams (%d); %s", backup, len(faults), consequence)}
 }
 
 func absoluteDataDir() (string, error) {

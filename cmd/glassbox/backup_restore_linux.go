@@ -12,7 +12,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/glassbox/glassbox/api"
-	"github.com/glassbox/glassbox/internal/durable"
 	"github.com/glassbox/glassbox/ledger"
 )
 
@@ -40,10 +39,14 @@ and the old records stay in the backup, where they can be read and bundled.`,
 			} else {
 				err = restoreLog(ctx, cmd, from, to, moved)
 			}
-			if err == nil {
-				warn(cmd, "API keys are as they were at the backup: revoke again any that were revoked since")
+			if err != nil {
+				return err
 			}
-			return err
+			warn(cmd, "API keys are as they were at the backup: revoke again any that were revoked since")
+			if newLog {
+				return nil
+			}
+			return reportDamage(ctx, cmd, from, "the restored folder has the same damage")
 		},
 	}
 	cmd.Flags().BoolVar(&newLog, "new-log", false, "take only the API's keys, and go on with a new log")
@@ -83,10 +86,10 @@ func restoreLog(ctx context.Context, cmd *cobra.Command, from, to string, moved 
 }
 
 func restoreKeys(ctx context.Context, cmd *cobra.Command, from, to string) error {
-	if err := (durable.Disk{}).MkdirAll(to); err != nil {
-		return err
-	}
-	if err := syncing(ctx, to, func() error { return api.CopyKeys(ctx, from, to) }); err != nil {
+	err := ledger.Restore(ctx, ledger.Restoration{From: from, To: to, NewLog: true, Finish: func() error {
+		return syncing(ctx, to, func() error { return api.CopyKeys(ctx, from, to) })
+	}})
+	if err != nil {
 		return err
 	}
 	warn(cmd, "%s is ready for a new log: begin it with 'glassbox key init', hand out its key, and set witnesses and holds again", to)

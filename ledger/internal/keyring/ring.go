@@ -158,7 +158,8 @@ func (r *Ring) Place() string {
 	return r.path(r.signerFile())
 }
 
-// Files returns what a backup holds of the folder, by name.
+// Files returns what a backup holds of the folder, by name. Asked for the
+// private key, it fails if that is neither there nor in a KMS.
 func (r *Ring) Files(private bool) (map[string][]byte, error) {
 	names := []string{publicFile, statementsFile, unrecordedFile, kmsFile}
 	if private {
@@ -172,5 +173,18 @@ func (r *Ring) Files(private bool) (map[string][]byte, error) {
 			return nil, err
 		}
 	}
-	return files, nil
+	if !private {
+		return files, nil
+	}
+	keys, err := r.Public()
+	if err != nil {
+		return nil, err
+	}
+	// An interrupted rotation leaves the key that signs as the next.
+	for _, name := range []string{r.signerFile(), nextFile} {
+		if k, err := parse(files[name], r.Origin); err == nil && k.Public == keys[len(keys)-1] {
+			return files, nil
+		}
+	}
+	return nil, fmt.Errorf("%s is missing, or is not the key that signs; put that back, or leave out --with-key", r.path(r.signerFile()))
 }
