@@ -32,7 +32,7 @@ mv /etc/skel /srv/skel; mkdir /etc/skel; cp /srv/skel/.profile /etc/skel`, "--po
 	}; !slices.Equal(changes, want) {
 		t.Errorf("got  %q\nwant %q", changes, want)
 	}
-	h.glassbox("diff", "job.zip", "--print", "/job/said").is(t, 0, "secrets masked").prints(t, "[masked]\n")
+	h.glassbox("diff", "job.zip", "--print", "/job/said").is(t, 3, "secrets masked", "not read in full").prints(t, "[masked]\n")
 
 	// The sparse file has no digest, and no way of reading the record hides that.
 	listing := h.glassbox("diff", "last").is(t, 3, "/huge", "holes").stdout
