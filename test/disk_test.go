@@ -48,5 +48,5 @@ mv /etc/skel /srv/skel; mkdir /etc/skel; cp /srv/skel/.profile /etc/skel`, "--po
 	h.env = append(h.env, "GLASSBOX_URL="+s.url, "GLASSBOX_API_KEY="+s.key("local"))
 	id := h.events("last")[0].Stream.String()
 	h.glassbox("diff", id).is(t, 3, "holes").prints(t, listing)
-	h.glassbox("diff", id, "--print", "/job/again").is(t, 0).prints(t, "[masked]\n")
+	h.glassbox("diff", id, "--print", "/job/again").is(t, 3, "not read in full").prints(t, "[masked]\n")
 }
