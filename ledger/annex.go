@@ -149,6 +149,24 @@ func (l *Ledger) erasuresOf(id record.StreamID) (named map[record.StreamID]spans
 	return named, annex.Logged > annex.Last.Number, err
 }
 
+// erasedIn returns the events of a stream whose erasure is logged. Readers go
+// by it, so that files put back from a backup bring no detail back.
+func (l *Ledger) erasedIn(id record.StreamID) spans {
+	// With a damaged or unfinished annex, the stream is read as it stands.
+	if named, logged, err := l.erasuresOf(id); err == nil && logged {
+		return named[id]
+	}
+	return nil
+}
+
+// blank returns an event without its detail, if that is in the set.
+func (s spans) blank(e record.Event) record.Event {
+	if s.contain(e.Seq) {
+		e.State, e.Salt, e.Detail = record.Erased, nil, nil
+	}
+	return e
+}
+
 func (l *Ledger) recoverErasures(ctx context.Context) error {
 	markers, err := l.namesIn(erasingFolder)
 	errs := []error{err}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/glassbox/glassbox/internal/caller"
 	"github.com/glassbox/glassbox/internal/event"
+	"github.com/glassbox/glassbox/ledger/bundle"
 	"github.com/glassbox/glassbox/ledger/internal/chain"
 	"github.com/glassbox/glassbox/ledger/parcel"
 	"github.com/glassbox/glassbox/ledger/record"
@@ -26,14 +27,15 @@ import (
 
 var onRequest = Erasure{Tenant: "acme", Reason: "on request"}
 
-// statesOf spells a stream's details: p for present, e for erased.
+// statesOf spells a stream's details as they are stored: p for present, e for erased.
 func statesOf(t testing.TB, l *Ledger, id record.StreamID) (states string) {
 	t.Helper()
-	events, err := readAll(l, id, 0)
-	check(t, err)
-	for _, e := range events {
+	s := must(l.snapshot(id))
+	defer s.Close()
+	check(t, s.Events(0, s.end, func(e record.Event) bool {
 		states += e.State.String()[:1]
-	}
+		return true
+	}))
 	return states
 }
 
@@ -90,6 +92,28 @@ func TestErasureDestroysDetailAndSaltAndCanBeRepeated(t *testing.T) {
 	must(l.Erase(ctx, onRequest, id))
 	if r := expect(t, export(t, l, id), withReceipt(l, receipt), verify.Intact, ""); r.Erased != 60 {
 		t.Errorf("%d erased", r.Erased)
+	}
+}
+
+func TestFilesPutBackFromABackupBringNoDetailBack(t *testing.T) {
+	t.Parallel()
+	l := newLedger(t)
+	id := session(t, l, 2).Stream
+	old := storedDetails(l, id)
+	must(l.Erase(t.Context(), onRequest, id, Span{1, 1}))
+	check(t, os.WriteFile(filepath.Join(l.streamDir(id), "details"), old, 0o600))
+	if e := must(readAll(l, id, 1))[0]; e.State != record.Erased || e.Detail != nil {
+		t.Errorf("a reader gets %+v", e)
+	}
+	file := export(t, l, id)
+	if r := expect(t, file, trusting(l), verify.Intact, ""); r.Erased != 1 || bytes.Contains(file, []byte("secret 1")) {
+		t.Errorf("got %+v", r)
+	}
+	annex := must(must(bundle.Open(bytes.NewReader(file), int64(len(file)))).Annex())
+	for e, err := range annex.Events() {
+		if err != nil || annex.Count != 1 || decoded(e).GetPrivacy().GetReason() != onRequest.Reason {
+			t.Errorf("the annex has %v, %v", e, err)
+		}
 	}
 }
 

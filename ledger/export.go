@@ -99,6 +99,7 @@ func (l *Ledger) WriteBundle(ctx context.Context, w io.Writer, id record.StreamI
 // WriteBundleWithout leaves out the details that withheld picks. Unless that is
 // nil, the tenant's stream says how many, and for which caller, before anything is written.
 func (l *Ledger) WriteBundleWithout(ctx context.Context, w io.Writer, id record.StreamID, withheld func(record.Event) bool) error {
+	erased := l.erasedIn(id) // Read first, so that the bundle's annex has it all.
 	c, err := l.cover(ctx, id)
 	if err != nil {
 		return err
@@ -110,7 +111,7 @@ func (l *Ledger) WriteBundleWithout(ctx context.Context, w io.Writer, id record.
 		}
 	}
 	b := archive.Begin(contextWriter{ctx, w}, time.Unix(0, c.stream.Last.Time))
-	writeEvents(b, "", c.stream.Seals, withheld)
+	writeEvents(b, "", c.stream.Seals, erased, withheld)
 	if newer, err := l.coverErasures(ctx, c); err != nil {
 		return err
 	} else if newer != nil {
@@ -120,13 +121,13 @@ func (l *Ledger) WriteBundleWithout(ctx context.Context, w io.Writer, id record.
 	b.Bytes(archive.Checkpoint, c.view.Checkpoint)
 	writeSeals(b, c.view, "", c.stream.Seals, c.unnoted)
 	if c.annexSeals() > 0 {
-		writeEvents(b, archive.AnnexPrefix, c.annex.Seals, withheld)
+		writeEvents(b, archive.AnnexPrefix, c.annex.Seals, nil, withheld)
 		writeSeals(b, c.view, archive.AnnexPrefix, c.annex.Seals, nil)
 	}
 	return b.Close()
 }
 
-func writeEvents(b *archive.Writer, prefix string, seals *store.Seals, withheld func(record.Event) bool) {
+func writeEvents(b *archive.Writer, prefix string, seals *store.Seals, erased spans, withheld func(record.Event) bool) {
 	var last store.Seal
 	b.Bytes(prefix+archive.Charter, seals.Charter.Encode())
 	b.Member(prefix+archive.Headers, func(w io.Writer) (err error) {
@@ -136,8 +137,8 @@ func writeEvents(b *archive.Writer, prefix string, seals *store.Seals, withheld 
 		return seals.CopyHeaders(w, last.At)
 	})
 	b.Member(prefix+archive.Details, func(w io.Writer) error {
-		if withheld != nil {
-			return copyDetailsWithout(w, seals, last.At, withheld)
+		if withheld != nil || len(erased) > 0 {
+			return copyDetailsWithout(w, seals, last.At, erased, withheld)
 		}
 		return seals.CopyDetails(w, last.At)
 	})

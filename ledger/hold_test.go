@@ -48,6 +48,17 @@ func TestAHoldStopsEveryKindOfErasureAndOutlivesTheTenants(t *testing.T) {
 	expectStates(t, l, own, "eeeeee")
 }
 
+func TestLosingTheNameOfATenantsStreamDropsNoHold(t *testing.T) {
+	t.Parallel()
+	l := newLedger(t)
+	id := session(t, l, 1).Stream
+	must(l.SetHold(t.Context(), "acme", Hold{Name: "case", Session: id}))
+	check(t, os.Remove(l.tenantFile("acme")))
+	refusedWith(l.Create(t.Context(), "acme"))(t, ErrDamaged)
+	refusedWith(l.Erase(t.Context(), onRequest, id))(t, ErrDamaged)
+	expectStates(t, l, id, "p")
+}
+
 func TestAHoldIsNeverSetWhileSomethingIsBeingDestroyed(t *testing.T) {
 	t.Parallel()
 	l := newLedger(t)

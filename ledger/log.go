@@ -67,8 +67,9 @@ func (g *Log) parcel(index uint64, wanted func(*parcel.Parcel) bool) (*parcel.Pa
 	}
 	end, err := seals.At(p.Seal.Number)
 	if err == nil {
+		erased := g.ledger.erasedIn(seals.Charter.Stream)
 		err = seals.Events(p.Previous.Count, end.At, func(e record.Event) bool {
-			p.Events = append(p.Events, e)
+			p.Events = append(p.Events, erased.blank(e))
 			return true
 		})
 	}

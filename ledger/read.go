@@ -111,9 +111,9 @@ func (l *Ledger) Events(id record.StreamID, fromSeq uint64) iter.Seq2[record.Eve
 			return
 		}
 		defer s.Close()
-		wanted := true
+		wanted, erased := true, l.erasedIn(id)
 		err = s.Events(fromSeq, s.end, func(e record.Event) bool {
-			wanted = yield(e, nil)
+			wanted = yield(erased.blank(e), nil)
 			return wanted
 		})
 		if err == nil {

@@ -32,8 +32,15 @@ func (l *Ledger) AppendTenant(ctx context.Context, tenant string, entries ...Ent
 // TenantStream returns the id of a tenant's stream, or ErrNotFound.
 func (l *Ledger) TenantStream(tenant string) (record.StreamID, error) {
 	id, err := readID(l.tenantFile(tenant))
-	if errors.Is(err, fs.ErrNotExist) {
+	if !errors.Is(err, fs.ErrNotExist) {
+		return id, err
+	}
+	// This folder comes after the file. To begin a second stream now would drop the tenant's holds.
+	if _, err := os.Stat(l.path(privacyFolder, hashedName(tenant))); err != nil {
 		return id, fmt.Errorf("tenant %.64q %w", tenant, ErrNotFound)
+	}
+	if id, err = readID(l.tenantFile(tenant)); errors.Is(err, fs.ErrNotExist) {
+		err = fmt.Errorf("%w: %s, which names the stream of %.64q, is missing; restore it from a backup", ErrDamaged, l.tenantFile(tenant), tenant)
 	}
 	return id, err
 }

@@ -46,11 +46,11 @@ func (l *Ledger) announceWithholding(ctx context.Context, seals *store.Seals, wi
 	return l.RecordWithholding(ctx, seals.Charter.Tenant, seals.Charter.Stream, count)
 }
 
-func copyDetailsWithout(w io.Writer, seals *store.Seals, end chain.Position, withheld func(record.Event) bool) error {
+func copyDetailsWithout(w io.Writer, seals *store.Seals, end chain.Position, erased spans, withheld func(record.Event) bool) error {
 	var frame []byte
 	var failed error
 	err := seals.Events(0, end, func(e record.Event) bool {
-		if e.State == record.Present && withheld(e) {
+		if e = erased.blank(e); e.State == record.Present && withheld != nil && withheld(e) {
 			e.State, e.Salt, e.Detail = record.Withheld, nil, nil
 		}
 		frame = wire.AppendDetailPrefix(frame[:0], e.State, len(e.Salt)+len(e.Detail))

@@ -57,6 +57,11 @@ func TestAwkwardButHonestWorkRaisesNoFinding(t *testing.T) {
 	for _, e := range ofKind(events, event.Finding) {
 		t.Errorf("%v", e.GetFinding())
 	}
+	for _, e := range ofKind(events, event.DiskChange) {
+		if path := string(e.GetDiskChange().Path); path == "/tmp" || path == "/usr/bin/passwd" {
+			t.Errorf("a sticky or setuid file that was only copied up is %v", e.GetDiskChange())
+		}
+	}
 	coverage := h.only(event.SessionClose).GetSessionClose().GetCoverage()
 	if changes := len(ofKind(events, event.DiskChange)); changes < 100 || !slices.Equal(coverage.Examined, []string{"files", "connections"}) {
 		t.Errorf("%d changes were examined: %v", changes, coverage)

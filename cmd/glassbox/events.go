@@ -28,9 +28,9 @@ type eventReader func(iter.Seq2[record.Event, error]) error
 
 func newEventsCommand() *cobra.Command {
 	var (
-		formatName, config string
-		kindNames          []string
-		all, follow        bool
+		formatName, config    string
+		kindNames             []string
+		all, follow, erasures bool
 	)
 	cmd := &cobra.Command{
 		Use:   "events (ID | last | BUNDLE)",
@@ -68,6 +68,18 @@ Reading a bundle does not verify it; 'glassbox verify' does.`,
 				}
 			}
 			switch _, notSession := parseSession(args[0]); {
+			case erasures && notSession == nil:
+				return wrongCall(cmd, errors.New("--erasures reads a bundle; make one with 'glassbox bundle'"))
+			case erasures:
+				return withBundle(cmd, args[0], func(b *bundle.Bundle) error {
+					annex, err := b.Annex()
+					if annex != nil {
+						return showAs(knownOwner{b.Origin, b.Tenant})(annex.Events())
+					} else if err == nil {
+						warn(cmd, "this bundle records no erasure")
+					}
+					return err
+				})
 			case config != "":
 				return archivedEvents(cmd, config, args[0], showAs)
 			case (strings.HasPrefix(args[0], tenantPrefix) || args[0] == "host") && !follow:
@@ -85,7 +97,8 @@ Reading a bundle does not verify it; 'glassbox verify' does.`,
 	cmd.Flags().BoolVar(&all, "all", false, "give every event a line of its own in the timeline, and shorten nothing")
 	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "show a server's session as it goes on, until it ends")
 	cmd.Flags().StringVar(&config, "config", "", archiveHelp)
-	cmd.MarkFlagsMutuallyExclusive("config", "follow")
+	cmd.Flags().BoolVar(&erasures, "erasures", false, "show a bundle's erasures instead: when, by whom and why")
+	cmd.MarkFlagsMutuallyExclusive("config", "follow", "erasures")
 	return cmd
 }
 

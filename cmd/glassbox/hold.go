@@ -52,6 +52,9 @@ func newHoldSetCommand() *cobra.Command {
 				if err != nil {
 					return err
 				}
+				if !useServer() {
+					warn(cmd, "to list or end this hold, give --tenant %s", scope.tenant)
+				}
 				return printHolds(cmd, set.GetHold())
 			})
 		},
@@ -71,7 +74,7 @@ func newHoldEndCommand() *cobra.Command {
 			return tenant.with(cmd, func(service glassboxv1connect.PrivacyServiceClient, scope privacyScope) error {
 				ended, err := service.EndHold(cmd.Context(), &glassboxv1.EndHoldRequest{Name: args[0], Reason: string(reason)})
 				if err != nil && !useServer() {
-					return fmt.Errorf("in %v: %w", scope, err)
+					return fmt.Errorf("in %v: %w; for another tenant's, give --tenant", scope, err)
 				} else if err != nil {
 					return err
 				}

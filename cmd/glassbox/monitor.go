@@ -73,7 +73,7 @@ Exit codes:
 
 // trustedBy reads the keys, and whom else a checker trusts.
 func trustedBy(keyPaths []string, others *vouching) (verify.Options, error) {
-	options, err := readTrust(keyPaths, "", false)
+	options, err := readTrust(keyPaths)
 	if err == nil {
 		err = others.apply(&options)
 	}

@@ -23,8 +23,8 @@ const maxTrustFile = 1 << 20
 const keyHelp = "trust the public keys in this `FILE`; required, and may be repeated"
 
 func newVerifyCommand() *cobra.Command {
-	var keyPaths []string
-	var receiptPath, logPlace string
+	var keyPaths, receiptPaths []string
+	var logPlace string
 	var others vouching
 	var asJSON jsonFlag
 	cmd := &cobra.Command{
@@ -49,7 +49,7 @@ Exit codes:
 		// Exit code 1 accuses someone, so no ordinary failure may use it.
 		Annotations: map[string]string{failureCode: "2"},
 		RunE: func(cmd *cobra.Command, args []string) error {
-			options, err := readTrust(keyPaths, receiptPath, cmd.Flags().Changed("receipt"))
+			options, err := readTrust(keyPaths, receiptPaths...)
 			if err == nil {
 				err = others.apply(&options)
 			}
@@ -83,7 +83,7 @@ Exit codes:
 		},
 	}
 	cmd.Flags().StringArrayVar(&keyPaths, "key", nil, keyHelp)
-	cmd.Flags().StringVar(&receiptPath, "receipt", "", "also require the history that the receipt in this `FILE` pins")
+	cmd.Flags().StringArrayVar(&receiptPaths, "receipt", nil, "also require the history that the receipt in this `FILE` pins")
 	cmd.Flags().StringVar(&logPlace, "log", "", "also search the host's log, at this `URL` or in this folder, for another or longer history")
 	cmd.Flags().Var(&asJSON, "format", "print the verdict as text or json")
 	others.addFlags(cmd)
@@ -99,7 +99,7 @@ func verifyWithLog(ctx context.Context, place string, bundle io.ReaderAt, size i
 	return log.Verify(ctx, bundle, size, options)
 }
 
-func readTrust(keyPaths []string, receiptPath string, withReceipt bool) (verify.Options, error) {
+func readTrust(keyPaths []string, receiptPaths ...string) (verify.Options, error) {
 	var options verify.Options
 	if len(keyPaths) == 0 {
 		return options, errors.New("--key is required: give the file that 'glassbox pubkey > host.pub' writes on the host")
@@ -111,8 +111,11 @@ func readTrust(keyPaths []string, receiptPath string, withReceipt bool) (verify.
 		}
 		options.Keys = append(options.Keys, keys...)
 	}
-	if withReceipt {
-		receipt, err := parseFile(receiptPath, record.ParseReceipt)
+	if len(receiptPaths) > 1 {
+		return options, errors.New("give one --receipt at a time; the latest pins the most")
+	}
+	for _, path := range receiptPaths {
+		receipt, err := parseFile(path, record.ParseReceipt)
 		if err != nil {
 			return options, fmt.Errorf("receipt %w", err)
 		}
@@ -176,7 +179,7 @@ func explainReport(r logcheck.Report, withReceipt, withLog bool) string {
 	}
 	field("events", "%d", r.Events)
 	if r.Erased > 0 {
-		field("erased", "the details of %d, each with a signed record of its erasure", r.Erased)
+		field("erased", "the details of %d, each with a signed record of its erasure ('glassbox events --erasures')", r.Erased)
 	}
 	if r.Withheld > 0 {
 		field("withheld", "the details of %d, which the host still has", r.Withheld)

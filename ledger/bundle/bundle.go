@@ -34,14 +34,30 @@ type Bundle struct {
 	Closed bool
 
 	archive *archive.Reader
-	start   chain.Position
-	head    record.Hash
+	// prefix begins the names of the stream's members.
+	prefix string
+	start  chain.Position
+	head   record.Hash
 }
 
 // Open reads a bundle's charter and seals. r must stay open while it is used.
 func Open(r io.ReaderAt, size int64) (*Bundle, error) {
-	b, err := open(r, size)
+	a, err := archive.Open(r, size)
+	if err != nil {
+		return nil, classify(err)
+	}
+	b, err := open(a, "")
 	return b, classify(err)
+}
+
+// Annex returns the stream that records the bundle's erasures, or nil if it has none.
+func (b *Bundle) Annex() (*Bundle, error) {
+	prefix := b.prefix + archive.AnnexPrefix
+	if !b.archive.Has(prefix + archive.Charter) {
+		return nil, nil
+	}
+	annex, err := open(b.archive, prefix)
+	return annex, classify(err)
 }
 
 func classify(err error) error {
@@ -51,12 +67,8 @@ func classify(err error) error {
 	return fmt.Errorf("%w: %w; get a new copy", ErrDamaged, err)
 }
 
-func open(r io.ReaderAt, size int64) (*Bundle, error) {
-	a, err := archive.Open(r, size)
-	if err != nil {
-		return nil, err
-	}
-	encoded, err := a.ReadSmall(archive.Charter, wire.MaxCharter)
+func open(a *archive.Reader, prefix string) (*Bundle, error) {
+	encoded, err := a.ReadSmall(prefix+archive.Charter, wire.MaxCharter)
 	if err != nil {
 		return nil, err
 	}
@@ -64,18 +76,18 @@ func open(r io.ReaderAt, size int64) (*Bundle, error) {
 	if err != nil {
 		return nil, fmt.Errorf("charter: %w", err)
 	}
-	last, err := lastSeal(a)
+	last, err := lastSeal(a, prefix)
 	if err != nil {
 		return nil, err
 	}
 	return &Bundle{
 		Stream: charter.Stream, Tenant: charter.Tenant, Origin: charter.Origin, Count: last.Count, Closed: last.Final,
-		OfTenant: charter.Role == wire.Tenant, archive: a, start: chain.Start(charter), head: last.Head,
+		OfTenant: charter.Role == wire.Tenant, archive: a, prefix: prefix, start: chain.Start(charter), head: last.Head,
 	}, nil
 }
 
-func lastSeal(a *archive.Reader) (last wire.Seal, err error) {
-	member, err := a.Open(archive.Seals)
+func lastSeal(a *archive.Reader, prefix string) (last wire.Seal, err error) {
+	member, err := a.Open(prefix + archive.Seals)
 	if err != nil {
 		return last, err
 	}
@@ -102,11 +114,11 @@ func (b *Bundle) Events() iter.Seq2[record.Event, error] {
 }
 
 func (b *Bundle) events(yield func(record.Event, error) bool) error {
-	headers, err := b.archive.Open(archive.Headers)
+	headers, err := b.archive.Open(b.prefix + archive.Headers)
 	if err != nil {
 		return err
 	}
-	details, err := b.archive.Open(archive.Details)
+	details, err := b.archive.Open(b.prefix + archive.Details)
 	if err != nil {
 		return err
 	}

@@ -80,7 +80,7 @@ func (a *auditing) report(head checkpoint) (*AuditReport, error) {
 	r.Stream.Stream = a.stream.report.Session
 	for _, s := range a.subjects {
 		if !s.listed && s.absence != nil && !s.claim.main.began && len(s.claim.checkpoints) == 0 {
-			return nil, fmt.Errorf("the log knows no session %s; check its id and its host", s.id)
+			return nil, fmt.Errorf("the log knows no session %s; check its id and its host, and if both are right, the log was rolled back", s.id)
 		}
 		f := a.judge(s, head)
 		f.Stream, f.Listed = s.id, s.at
@@ -118,8 +118,12 @@ func (a *auditing) streamShortfalls(through time.Time) []string {
 			"its bundle ends at %s, but the log has later seals of it, which may list more sessions: get a new bundle, or end the period there",
 			through.Format(time.RFC3339Nano)))
 	}
-	// An old copy of the log and its bundles looks like a quiet tenant, but has old signatures.
-	if vouched := a.stream.report.Vouching.ExistedBy; !vouched.IsZero() && end.After(vouched.Add(time.Minute)) {
+	// An old copy of the log and its bundles looks like a quiet tenant.
+	if vouched := a.stream.report.Vouching.ExistedBy; len(reasons) == 0 && (a.Until.After(through) || a.Since.After(through)) {
+		reasons = append(reasons, fmt.Sprintf(
+			"it ends at %s, so nothing shows the rest of the period: audit through the server once that is over, or end it there",
+			through.Format(time.RFC3339Nano)))
+	} else if !vouched.IsZero() && end.After(vouched.Add(time.Minute)) {
 		reasons = append(reasons, fmt.Sprintf(
 			"others vouch for it only up to %s, so later sessions may be hidden: audit through the server, or end the period there",
 			vouched.UTC().Format(time.RFC3339)))

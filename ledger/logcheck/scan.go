@@ -42,7 +42,7 @@ func (l *Log) newest(ctx context.Context, keys []verify.Key) (checkpoint, error)
 	}
 	c, err := openCheckpoint(signed, keys)
 	if _, unknown := errors.AsType[*verify.UnknownSignerError](err); unknown {
-		err = fmt.Errorf("%w; if it has changed its key, get the new one ('glassbox pubkey' prints it)", err)
+		err = fmt.Errorf("%w; if it has changed its key, get the new one ('glassbox key follow')", err)
 	} else if err == nil && c.tree.N > maxEntries {
 		err = fmt.Errorf("it has %d entries, over the limit of %d", c.tree.N, int64(maxEntries))
 	}

@@ -4,9 +4,7 @@ package logcheck
 
 import (
 	"bytes"
-	"context"
 	"errors"
-	"io"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -15,7 +13,6 @@ import (
 	notes "github.com/transparency-dev/formats/note"
 	"golang.org/x/mod/sumdb/note"
 
-	"github.com/glassbox/glassbox/ledger/record"
 	"github.com/glassbox/glassbox/ledger/verify"
 )
 
@@ -26,24 +23,27 @@ func witnessedBy(t *testing.T, trust verify.Options) (note.Signer, verify.Option
 	return must(notes.NewSignerForCosignatureV1(private)), trust
 }
 
-func TestAnAuditEndsWhereTheWitnessesWordDoes(t *testing.T) {
+func TestAnOldCopyDoesNotPassForAQuietTenant(t *testing.T) {
 	h := newHost(t)
 	id := h.session().Stream
+	h.finds(Audit{Until: time.Now()}, nil, Incomplete, Intact)
+
 	witness, trust := witnessedBy(t, h.trust)
-	cosign := func(name string, content []byte) []byte {
-		if name != "checkpoint" {
-			return content
-		}
-		text, _, _ := bytes.Cut(content, []byte("\n\n"))
-		return append(content, must(note.Sign(&note.Note{Text: string(text) + "\n"}, witness))[len(text)+2:]...)
-	}
-	bundles := map[record.StreamID][]byte{ownStream: rezip(h.ownBundle(), cosign), id: rezip(h.bundle(id), cosign)}
-	for until, want := range map[time.Time]State{time.Now(): Intact, time.Now().Add(time.Hour): Incomplete} {
-		r := must(h.log().Audit(t.Context(), Audit{Trust: trust, Until: until, Bundle: func(_ context.Context, id record.StreamID, use func(io.ReaderAt, int64) error) error {
-			return use(bytes.NewReader(bundles[id]), int64(len(bundles[id])))
-		}}))
-		if r.Stream.State != want {
-			t.Errorf("until %v: %+v", until, r.Stream)
+	for _, c := range []struct {
+		now  time.Time
+		want State
+	}{{time.Now(), Intact}, {time.Now().Add(time.Hour), Incomplete}} {
+		cosigned := rezip(h.ownBundle(), func(name string, content []byte) []byte {
+			if name != "checkpoint" {
+				return content
+			}
+			text, _, _ := bytes.Cut(content, []byte("\n\n"))
+			return append(content, must(note.Sign(&note.Note{Text: string(text) + "\n"}, witness))[len(text)+2:]...)
+		})
+		a := &auditing{Audit: Audit{Trust: trust, Live: true}, search: newSearch(), started: c.now}
+		a.stream = must(a.check(bytes.NewReader(cosigned), int64(len(cosigned))))
+		if reasons := a.streamShortfalls(a.stream.report.Last); (len(reasons) == 0) != (c.want == Intact) {
+			t.Errorf("%s, audited at %v: %q", id, c.now, reasons)
 		}
 	}
 }

@@ -58,7 +58,7 @@ type UnknownSignerError struct {
 }
 
 func (e *UnknownSignerError) Error() string {
-	return fmt.Sprintf("it is not signed by a trusted key, but by %.100q; check that the key is this host's", e.Key)
+	return fmt.Sprintf("it is not signed by a trusted key, but by %.100q; check that the key is this host's, and not since rotated ('glassbox key follow')", e.Key)
 }
 
 // Checkpoint returns the origin and tree of a checkpoint that one of keys signed.

@@ -473,7 +473,7 @@ def main(argv: list[str]) -> int:
     )
     parser.add_argument("bundle", type=Path)
     parser.add_argument("--key", type=Path, action="append", required=True, help="keys to trust")
-    parser.add_argument("--receipt", type=Path, help="also require the history that this pins")
+    parser.add_argument("--receipt", type=Path, action="append", help="require what this pins")
     args = parser.parse_args(argv)
     keys: Keys = {}
     receipt = None
@@ -481,8 +481,10 @@ def main(argv: list[str]) -> int:
         for path in args.key:
             with text_of(path, "a file of keys, as `glassbox pubkey` prints") as text:
                 keys |= parse_keys(text)
-        if args.receipt:
-            with text_of(args.receipt, "a receipt") as text:
+        for path in args.receipt or []:
+            if receipt:
+                parser.error("give one --receipt at a time")
+            with text_of(path, "a receipt") as text:
                 receipt = parse_receipt(text)
         code, lines = verdict(verify(args.bundle.read_bytes(), keys, receipt))
     except Fault as fault:

@@ -1,4 +1,4 @@
-#!/bin/sh
+#!/bin/bash
 # Changes files in every roundabout way that ordinary work does.
 set -eu
 cd /job
@@ -11,6 +11,7 @@ touch /etc/issue && chmod 600 /etc/host.conf && chown user /etc/debian_version &
 mv /usr/share/base-files /opt/moved && mv /opt/moved /opt/again && rm /opt/again/motd && mkdir /usr/share/base-files && echo x >/usr/share/base-files/motd
 rm -r /etc/skel && ln -s /nowhere /etc/skel
 ln /etc/shells /job/link && echo /bin/x >>/job/link && rm /job/link
+touch /tmp/a /usr/bin/passwd
 useradd --create-home other
 mkfifo fifo && fallocate -l 1M allocated && truncate -s 5M sparse
 (ulimit -c 100 && sh -c 'kill -SEGV $$') || true

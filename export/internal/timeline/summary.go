@@ -29,9 +29,9 @@ type summary struct {
 	downloads      tally
 	network        network
 	// The host and the guest each cap the CPU, and their times may overlap.
-	hostThrottled, guestThrottled time.Duration
-	networkThrottled, closed      bool
-	end                           *glassboxv1.SessionClose
+	hostThrottled, guestThrottled    time.Duration
+	networkThrottled, opened, closed bool
+	end                              *glassboxv1.SessionClose
 }
 
 func newSummary() summary {
@@ -72,6 +72,7 @@ func (s *summary) add(e Event, l line) {
 	if l.starts {
 		s.programs.add(l.actor.runs.name)
 	}
+	s.opened = s.opened || e.Kind == event.SessionOpen
 	if e.Kind == event.SessionClose {
 		s.closed, s.end = true, e.Detail.GetSessionClose()
 	}
@@ -121,7 +122,7 @@ func (t *Timeline) writeSummary() {
 		when(coverage.GetRecordsLost() > 0, "%s lost", count(coverage.GetRecordsLost(), "guest record")),
 		when(coverage != nil && !coverage.GetDrained(), "the guest did not hand over its last records"),
 		when(len(s.absent.names) > 0, "events without their detail are not summed up: %s", &s.absent),
-		when(!s.closed, "the record has no closing event: the session is still open, or was cut short"))...)
+		when(s.opened && !s.closed, "the record has no closing event: the session is still open, or was cut short"))...)
 
 	if notes := strings.TrimSpace(
 		when(s.attempts, "File actions are recorded as they begin; the kernel may still have failed one.\n") +

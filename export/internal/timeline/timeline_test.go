@@ -126,7 +126,17 @@ func TestUnknownKindsAndAbsentDetailsAreShown(t *testing.T) {
 		`later.kind {"guest_time_unix_nano":7,"masked":false}  (success)`,
 		"process.exit [detail WITHHELD]  (success)",
 		"!gap [detail ERASED]  (failure)")
-	wantText(t, s.out.String(), "! incomplete gap", "not summed up: withheld, erased", "no closing event")
+	wantText(t, s.out.String(), "! incomplete gap", "not summed up: withheld, erased")
+}
+
+func TestOnlyASessionIsSaidToLackItsEnd(t *testing.T) {
+	for kind, lacks := range map[string]bool{event.SessionOpen: true, event.SessionListed: false} {
+		s := newScript(t, Options{})
+		s.add(Event{Kind: kind, Outcome: event.Success, Absent: "erased"})
+		if s.end(); strings.Contains(s.out.String(), "no closing event") != lacks {
+			t.Errorf("after %s:\n%s", kind, s.out.String())
+		}
+	}
 }
 
 func TestLongCommandsAreShortenedOnlyWithNotice(t *testing.T) {
