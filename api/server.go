@@ -144,6 +144,7 @@ func (s *server) listen(ctx context.Context, isolation string) error {
 	background.Go(func() { failed <- serve(listener) })
 	background.Go(func() { s.gate.Run(serving) })
 	background.Go(func() { s.sessions.Upkeep(serving) })
+	background.Go(func() { s.sessions.ExpirePaused(serving) })
 	background.Go(func() { s.privacy.Upkeep(serving, s.config, s.log) })
 	s.log.InfoContext(ctx, "listening", "url", scheme+"://"+listener.Addr().String(), "isolation", isolation)
 	select {

@@ -66,6 +66,10 @@ func startAgent() (*os.Process, error) {
 		return nil, err
 	}
 	defer ready.Close()
+	pipe, err := hangUps()
+	if err != nil {
+		return nil, err
+	}
 
 	ids := []syscall.SysProcIDMap{{HostID: guestwire.IDBase, Size: guestwire.IDCount}}
 	// /init is executable but not readable for the workload's root, so the
@@ -74,7 +78,7 @@ func startAgent() (*os.Process, error) {
 		Env: []string{},
 		Files: []*os.File{
 			0: os.Stdin, 1: os.Stdout, 2: os.Stderr,
-			agent.WorkFD: work, agent.CgroupFD: commands, agent.ReadyFD: signalReady,
+			agent.WorkFD: work, agent.CgroupFD: commands, agent.ReadyFD: signalReady, agent.HangUpFD: pipe.tell,
 		},
 		Sys: &syscall.SysProcAttr{
 			Cloneflags: syscall.CLONE_NEWUSER | syscall.CLONE_NEWPID | syscall.CLONE_NEWNS |

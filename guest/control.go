@@ -55,6 +55,12 @@ func control(request *guestv1.ControlRequest, reply *guestv1.ControlReply) error
 		return errors.Join(apply(setting{agentCgroup + "/cgroup.freeze", 1}, setting{workCgroup + "/cgroup.freeze", 1}), cgroup.Kill(work))
 	case *guestv1.ControlRequest_Freeze:
 		return freezeDisk()
+	case *guestv1.ControlRequest_Pause:
+		return pause()
+	case *guestv1.ControlRequest_AwaitHangUp:
+		return awaitHangUp()
+	case *guestv1.ControlRequest_Resume:
+		return resume(request.Resume)
 	case *guestv1.ControlRequest_Throttling:
 		stat, err := os.ReadFile(workCgroup + "/cpu.stat")
 		if err != nil {

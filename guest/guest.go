@@ -79,5 +79,5 @@ func serve(channel guestwire.Channel, handle func(io.ReadWriteCloser) error) err
 	if err != nil {
 		return err
 	}
-	return port.Serve(device, handle)
+	return port.Serve(device, handle, tellHangUp)
 }

@@ -20,6 +20,11 @@ func (s *Session) own(ctx context.Context) {
 	close(s.closing)
 	s.admitting.Unlock()
 
+	if cause.Reason == ReasonPaused {
+		if cause = s.suspend(ctx); cause == nil {
+			return
+		}
+	}
 	cause = s.explain(cause)
 	_ = s.record.append(event.SourceAPI, transition("closing", cause.Reason))
 	if s.sensor != nil && !failed(cause.Reason) {
@@ -101,7 +106,7 @@ func (s *Session) account() {
 	coverage := &glassboxv1.Coverage{}
 	sources := []string{event.SourceAPI}
 	if s.vm != nil {
-		s.summary.Usage, _ = s.vm.Usage()
+		s.summary.Usage = s.Usage()
 		sources = append(sources, event.SourceHypervisor)
 	}
 	if s.sensor != nil {
@@ -110,6 +115,7 @@ func (s *Session) account() {
 	}
 	coverage.Sensors, coverage.Missing, s.summary.Coverage = sources, map[string]string{}, coverage
 	s.watch.cover(coverage)
+	s.pause.earlier.cover(coverage)
 	s.disk.cover(coverage)
 	s.coverExamination(coverage)
 
@@ -121,8 +127,12 @@ func (s *Session) account() {
 	}
 	if s.sensor != nil && (failed(reason) || !coverage.GetDrained()) {
 		coverage.Drained = false
-		_ = s.record.append(event.SourceAPI, event.Observation{Kind: event.Gap, Outcome: event.Failure, Detail: &glassboxv1.Detail{
-			Body: &glassboxv1.Detail_Gap{Gap: &glassboxv1.Gap{Reason: reason, Message: "the VM stopped before the guest had handed over its last records"}},
-		}})
+		_ = s.record.append(event.SourceAPI, undrained(reason))
 	}
+}
+
+func undrained(reason string) event.Observation {
+	return event.Observation{Kind: event.Gap, Outcome: event.Failure, Detail: &glassboxv1.Detail{
+		Body: &glassboxv1.Detail_Gap{Gap: &glassboxv1.Gap{Reason: reason, Message: "the VM stopped before the guest had handed over its last records"}},
+	}}
 }

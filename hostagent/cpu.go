@@ -33,7 +33,6 @@ func (s *Session) guestCPU() uint32 {
 
 // watchGuestCPU reports that cap's throttling, as the guest's own word.
 func (s *Session) watchGuestCPU() {
-	var reported time.Duration
 	for {
 		select {
 		case <-s.closing:
@@ -47,9 +46,9 @@ func (s *Session) watchGuestCPU() {
 			s.end(guestFailure(err))
 			return
 		}
-		if total > reported {
+		if reported := s.pause.throttled; total > reported {
 			hit := limitHit(event.LimitCPU, 0)
-			hit.Detail.GetLimit().Throttled, reported = durationpb.New(total-reported), total
+			hit.Detail.GetLimit().Throttled, s.pause.throttled = durationpb.New(total-reported), total
 			_ = s.record.append(event.SourceGuestKernel, hit)
 		}
 	}

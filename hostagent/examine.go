@@ -31,6 +31,11 @@ func (s *Session) examineDisk(ctx context.Context) {
 	if s.sensor == nil || failed(s.summary.GetReason()) || !s.sensor.Coverage().GetDrained() {
 		examiner.Excuse(examine.Files, "the guest did not hand over its last records")
 	}
+	s.holdDiskAgainstAccount(ctx)
+}
+
+func (s *Session) holdDiskAgainstAccount(ctx context.Context) {
+	examiner := s.sink.examiner
 	var findings []event.Observation
 	s.readDisk(ctx, func(change *glassboxv1.DiskChange) { findings = append(findings, examiner.Change(change)...) })
 	_ = s.record.append(event.SourceDisk, append(findings, examiner.Rest(event.FindingUnreportedFile)...)...)

@@ -82,6 +82,7 @@ func (s *Session) UpdatePolicy(ctx context.Context, policy *glassboxv1.Policy) (
 		return 0, err
 	}
 	s.policyVersion++
+	s.pause.policy = policy
 	s.gateway.SetPolicy(rules)
 	return s.policyVersion, nil
 }

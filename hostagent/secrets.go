@@ -68,6 +68,9 @@ func (s *Session) inject(injections []*glassboxv1.Injection, request *guestv1.Ex
 	for _, injection := range injections {
 		name := injection.GetName()
 		value, err := s.secrets.Value(name)
+		if err == nil {
+			s.pause.injected.Store(true)
+		}
 		switch {
 		case err != nil:
 			return err

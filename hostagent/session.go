@@ -48,6 +48,7 @@ type Session struct {
 	sensor *guestkernel.Collector
 	watch  vmmWatch
 	disk   sessionDisk
+	pause  pausing
 
 	collectors sync.WaitGroup
 	commands   atomic.Uint32
@@ -58,7 +59,7 @@ type Session struct {
 
 	// work counts callers' commands and transfers, whose results come before
 	// the last event. admitting keeps new ones from starting once it is closing.
-	work      sync.WaitGroup
+	work      activity
 	admitting sync.Mutex
 	closing   chan struct{}
 	// stopped ends when the guest is gone; cause is then settled.
@@ -120,7 +121,7 @@ func (s *Session) isClosing() bool {
 // Usage is what the session has cost the host so far.
 func (s *Session) Usage() *glassboxv1.ResourceUse {
 	use, _ := s.vm.Usage()
-	return use
+	return s.pause.earlier.add(use)
 }
 
 // Receipt waits for a signed checkpoint over the record so far.
@@ -172,7 +173,7 @@ func (s *Session) note(ctx context.Context, durably bool, seen event.Observation
 // admit counts in a piece of work, which must end with s.work.Done.
 func (s *Session) admit() error {
 	s.admitting.Lock()
-	closing := s.isClosing()
+	closing := s.isClosing() || s.pause.request != nil
 	if !closing {
 		s.work.Add(1)
 	}

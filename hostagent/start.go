@@ -105,6 +105,12 @@ func (s *Session) start(ctx context.Context, snapshot *template.Snapshot, secret
 	if cloneErr != nil {
 		return &Ended{ReasonHostFailure, "the VM did not start: " + cloneErr.Error()}
 	}
+	return s.attend(ctx)
+}
+
+// attend starts the collectors of a VM that has just been restored, and greets its guest.
+func (s *Session) attend(ctx context.Context) *Ended {
+	vm := s.vm
 	// From here the ledger can fail only for good, which the owner sees.
 	var sensor atomic.Pointer[guestkernel.Collector]
 	s.collectors.Go(func() {
@@ -141,9 +147,14 @@ func (s *Session) greetGuest(ctx context.Context) (err error) {
 	var both errgroup.Group
 	limits := proto.CloneOf(s.opening.GetLimits())
 	limits.CpuMillis = s.guestCPU()
-	both.Go(func() error { return s.guest.Begin(ctx, limits, s.gateway.Authorities()) })
+	if s.pause.earlier == nil {
+		both.Go(func() error { return s.guest.Begin(ctx, limits, s.gateway.Authorities()) })
+	}
 	both.Go(func() (err error) {
 		s.sensor, err = guestkernel.Connect(ctx, s.vm.Channel(guestwire.Events), s.policy, s.sink)
+		if err == nil && s.pause.earlier != nil {
+			err = s.sensor.Continue(s.pause.earlier.Sensor)
+		}
 		return err
 	})
 	if err = both.Wait(); err != nil {

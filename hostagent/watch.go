@@ -32,6 +32,7 @@ type vmmWatch struct {
 	reporting sync.WaitGroup
 	// missing says why the watch did not run, or not in full.
 	missing string
+	ended   bool
 }
 
 // watching returns the context in which to start the session's VMM.
@@ -73,9 +74,10 @@ func (s *Session) recordWatch() {
 // endWatch takes the last of what the host's kernel saw, once the VMM is gone. It returns an escape, if there was one.
 func (s *Session) endWatch() *Ended {
 	w := &s.watch
-	if w.marked == nil {
+	if w.marked == nil || w.ended {
 		return nil
 	}
+	w.ended = true
 	summary := w.marked.End()
 	w.reporting.Wait()
 	w.missing = summary.Incomplete

@@ -39,7 +39,8 @@ func (l *Ledger) Backup(ctx context.Context, dir string, privateKey bool) (uint6
 		return 0, err
 	}
 	// What is known of older checkpoints comes before the newest.
-	late := []string{backupFile, logFolder, streamsFolder, openFolder, tenantsFolder, hostFile, hintsFile}
+	// A backup has no saved machines, so in it no session is parked.
+	late := []string{parkedFolder, backupFile, logFolder, streamsFolder, openFolder, tenantsFolder, hostFile, hintsFile}
 	if err := b.copyAll(filepath.Dir(originFile), late...); err != nil {
 		return 0, err
 	}

@@ -16,7 +16,7 @@ import (
 	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
 )
 
-// Recover closes each session whose owner has gone. It cuts any torn tail,
+// Recover closes each session whose owner has gone without parking it. It cuts any torn tail,
 // appends a gap, calls finish (which may be nil, and must not close the stream)
 // and writes the final seal. A session that already has its final seal only
 // gets it logged. It also finishes each erasure that is on record.
@@ -58,6 +58,10 @@ func (l *Ledger) recoverSession(ctx context.Context, id record.StreamID, finish 
 	}
 	if claim == nil {
 		return err
+	}
+	if l.Parked(id) {
+		durable.Release(claim)
+		return nil
 	}
 	s, sealed, err := l.reopen(ctx, id, claim)
 	if s == nil {

@@ -20,7 +20,7 @@ const sessionArgument = "a session's id or 'last'"
 func newSessionCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "session",
-		Short: "Create, list and destroy a server's sessions",
+		Short: "Create, list, pause and destroy a server's sessions",
 		Long: `A session is a microVM on a server. It keeps its files and processes between
 commands, until it is destroyed or its lifetime ends. In place of an id, 'last'
 names the tenant's newest session, whoever made it.` + serverHelp,
@@ -30,6 +30,7 @@ names the tenant's newest session, whoever made it.` + serverHelp,
   glassbox session destroy $id --receipt job.receipt`,
 	}
 	cmd.AddCommand(newSessionCreateCommand(), newSessionListCommand(), newSessionShowCommand(), newSessionExtendCommand(), newSessionPolicyCommand(), newSessionDestroyCommand())
+	cmd.AddCommand(newSessionPauseCommand(), newSessionResumeCommand())
 	return cmd
 }
 
@@ -37,6 +38,7 @@ type createFlags struct {
 	sessionFlags
 	environment, labels []string
 	lifetime, timeout   durationFlag
+	idle                durationFlag
 	receipt             string
 }
 
@@ -74,6 +76,7 @@ tenant other default limits than those below.` + serverHelp,
 	cmd.Flags().StringArrayVarP(&flags.environment, "env", "e", nil, "set `NAME=VALUE` for every command, or pass on NAME (repeatable)")
 	cmd.Flags().StringArrayVarP(&flags.labels, "label", "l", nil, "label the session with `NAME=VALUE` (repeatable)")
 	cmd.Flags().Var(&flags.lifetime, "lifetime", "end the session after this long (default 15m)")
+	cmd.Flags().Var(&flags.idle, "pause-after-idle", "pause the session when it has had no command or transfer for this long, and when the server stops")
 	cmd.Flags().Var(&flags.timeout, "timeout", "limit on the time of each command")
 	cmd.Flags().StringVar(&flags.receipt, "receipt", "", "save the host's signed word that the session began to this `FILE`")
 	return cmd
@@ -85,6 +88,7 @@ func (f *createFlags) request() (request *glassboxv1.CreateSessionRequest, err e
 		return nil, err
 	}
 	request.Limits.Lifetime, request.Limits.ExecutionTime = f.lifetime.message(), f.timeout.message()
+	request.PauseAfterIdle = f.idle.message()
 	if request.Environment, err = environmentMap(f.environment); err != nil {
 		return nil, err
 	}

@@ -50,14 +50,12 @@ func newSessionListCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "list",
 		Aliases: []string{"ls"},
-		Short:   "List running sessions, newest first",
+		Short:   "List running and paused sessions, newest first",
 		Example: "  glassbox session list --all --label job=report",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			request := &glassboxv1.ListSessionsRequest{PageSize: 1000}
-			if !all {
-				request.State = glassboxv1.State_STATE_RUNNING
-			}
+			request.Unclosed = !all
 			if request.Labels, err = pairs("label", labels); err != nil {
 				return wrongCall(cmd, err)
 			}
@@ -163,6 +161,12 @@ func describeSession(s *glassboxv1.Session) string {
 	field("message", s.GetMessage())
 	field("created", moment(s.GetCreateTime()))
 	field("end", endOf(s))
+	if s.GetSaved() != nil {
+		field("paused", moment(s.GetPauseTime())+", in "+size(s.GetSaved().GetBytes())+" of disk")
+	}
+	if idle := s.GetPauseAfterIdle(); idle != nil {
+		field("pauses", "after "+idle.AsDuration().String()+" idle")
+	}
 	field("labels", labelsOf(s))
 	field("template", s.GetTemplate().GetName())
 	field("runtime", describeRuntime(s.GetRuntime()))

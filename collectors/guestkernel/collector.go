@@ -63,6 +63,9 @@ type Collector struct {
 	// failure is set before stopped is closed.
 	failure error
 
+	// delivered is where an earlier collector of this guest stopped.
+	delivered uint64
+
 	mu sync.Mutex
 	// Positions in the ring: passed to the sink, and being acknowledged.
 	received, acked   uint64

@@ -28,7 +28,7 @@ func (c *Collector) receive() error {
 		if frame.Value != c.received {
 			return fmt.Errorf("%w: records from position %d, where %d was due", ErrGarbage, frame.Value, c.received)
 		}
-		if err := c.deliver(frame.Payload); err != nil {
+		if err := c.deliver(c.fresh(frame)); err != nil {
 			return err
 		}
 		c.mu.Lock()

@@ -44,6 +44,17 @@ func Open(dataDir, session string, room uint64) *Folder {
 	return f
 }
 
+// Reopened takes what the folder already holds out of its room.
+func (f *Folder) Reopened() *Folder {
+	files, _ := os.ReadDir(f.dir) // it is made with the first output
+	for _, file := range files {
+		if info, err := file.Info(); err == nil {
+			f.room.Store(max(0, f.room.Load()-info.Size()))
+		}
+	}
+	return f
+}
+
 // Remove deletes all of the session's output.
 func (f *Folder) Remove() error { return os.RemoveAll(f.dir) }
 

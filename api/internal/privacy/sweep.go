@@ -54,7 +54,7 @@ func (s *Service) sweepStream(ctx context.Context, id record.StreamID) error {
 	if err := s.Store.Erase(ctx, id.String(), func(row string) bool { return kept[row] }); err != nil {
 		return err
 	}
-	return output.Open(s.DataDir, id.String(), 0).Erase(commands)
+	return errors.Join(hostagent.EraseSaved(s.DataDir, id), output.Open(s.DataDir, id.String(), 0).Erase(commands))
 }
 
 // survivors returns the commands whose start and end still have their details,

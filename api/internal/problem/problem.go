@@ -46,6 +46,10 @@ var (
 	IdempotencyConflict = Kind{"idempotency_conflict", connect.CodeAlreadyExists, caller, 0}
 	SessionClosed       = Kind{"session_closed", connect.CodeFailedPrecondition, caller, 0}
 	SessionRunning      = Kind{"session_running", connect.CodeFailedPrecondition, caller, 0}
+	SessionBusy         = Kind{"session_busy", connect.CodeFailedPrecondition, caller, 0}
+	SessionPaused       = Kind{"session_paused", connect.CodeUnavailable, caller, time.Second}
+	CannotPause         = Kind{"cannot_pause", connect.CodeFailedPrecondition, caller, 0}
+	CannotResume        = Kind{"cannot_resume", connect.CodeFailedPrecondition, platform, 0}
 	LegalHold           = Kind{"legal_hold", connect.CodeFailedPrecondition, caller, 0}
 	ExecutionEnded      = Kind{"execution_ended", connect.CodeFailedPrecondition, caller, 0}
 	OutputExpired       = Kind{"output_expired", connect.CodeOutOfRange, caller, 0}

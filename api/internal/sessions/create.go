@@ -155,7 +155,8 @@ func (s *Service) create(ctx context.Context, request *glassboxv1.CreateSessionR
 		state: &glassboxv1.Session{
 			Id: started.ID().String(), Tenant: tenant, State: glassboxv1.State_STATE_RUNNING, Labels: spec.Labels,
 			Template: opening.GetTemplate(), Runtime: opening.GetRuntime(), Limits: opening.GetLimits(), Policy: shown(spec.Policy), PolicyVersion: 1,
-			CreateTime: timestamppb.New(now), Deadline: timestamppb.New(now.Add(spec.Limits.GetLifetime().AsDuration())),
+			PauseAfterIdle: request.GetPauseAfterIdle(),
+			CreateTime:     timestamppb.New(now), Deadline: timestamppb.New(now.Add(spec.Limits.GetLifetime().AsDuration())),
 		},
 	}
 	receipt, err := started.Receipt(ctx)

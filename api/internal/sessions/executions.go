@@ -129,11 +129,14 @@ func (s *Service) KillExecution(ctx context.Context, request *glassboxv1.KillExe
 	}
 	if e.running != nil {
 		err = e.running.Kill(ctx)
-	} else if live := s.findLive(ctx, e.ended.GetSessionId()); live != nil {
-		err = live.KillRemains(ctx, e.number)
+	} else if id := e.ended.GetSessionId(); s.findLive(ctx, id) != nil || s.findPaused(ctx, id) != nil {
+		var live *session
+		if live, err = s.running(ctx, id); err == nil {
+			err = live.KillRemains(ctx, e.number)
+		}
 	}
 	// A session that has ended took everything with it.
-	if ended := (*hostagent.Ended)(nil); err != nil && !errors.As(err, &ended) {
+	if ended := (*hostagent.Ended)(nil); err != nil && (!errors.As(err, &ended) || ended.Reason == hostagent.ReasonPaused) {
 		return nil, explain(err)
 	}
 	ended, err := e.wait(ctx)

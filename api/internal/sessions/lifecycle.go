@@ -56,17 +56,22 @@ func (s *Service) ListSessions(ctx context.Context, request *glassboxv1.ListSess
 
 // ExtendSession implements SessionService.
 func (s *Service) ExtendSession(ctx context.Context, request *glassboxv1.ExtendSessionRequest) (*glassboxv1.ExtendSessionResponse, error) {
-	live, err := s.running(ctx, request.GetSessionId())
+	live, asleep, release, err := s.settled(ctx, request.GetSessionId())
 	if err != nil {
 		return nil, err
+	}
+	defer release()
+	if asleep != nil {
+		return s.extendPaused(ctx, asleep, request)
+	} else if live == nil {
+		return nil, s.ended(ctx, request.GetSessionId())
 	}
 	live.amending.Lock()
 	defer live.amending.Unlock()
 	state, _ := live.view()
 	remaining := request.GetRemaining().AsDuration()
-	longest := s.parts.Config.Tenant(state.GetTenant()).GetMaxLimits().GetLifetime().AsDuration()
-	if left := longest - time.Since(state.GetCreateTime().AsTime()); remaining > left {
-		return nil, problem.TenantQuota.Errorf("the tenant's ceiling on lifetime is %v, of which %v is left", longest, left.Truncate(time.Second))
+	if err := s.checkExtension(state, remaining); err != nil {
+		return nil, err
 	}
 	if err := live.Extend(ctx, remaining); err != nil {
 		return nil, explain(err)
@@ -76,19 +81,22 @@ func (s *Service) ExtendSession(ctx context.Context, request *glassboxv1.ExtendS
 	return &glassboxv1.ExtendSessionResponse{Session: state}, nil
 }
 
+func (s *Service) checkExtension(state *glassboxv1.Session, remaining time.Duration) error {
+	longest := s.parts.Config.Tenant(state.GetTenant()).GetMaxLimits().GetLifetime().AsDuration()
+	if left := longest - time.Since(state.GetCreateTime().AsTime()); remaining > left {
+		return problem.TenantQuota.Errorf("the tenant's ceiling on lifetime is %v, of which %v is left", longest, left.Truncate(time.Second))
+	}
+	return nil
+}
+
 // WatchSession implements SessionService.
 func (s *Service) WatchSession(ctx context.Context, request *glassboxv1.WatchSessionRequest, stream *connect.ServerStream[glassboxv1.WatchSessionResponse]) error {
-	live := s.findLive(ctx, request.GetSessionId())
-	if live == nil {
-		state, err := s.find(ctx, request.GetSessionId())
+	for {
+		state, changed, err := s.observe(ctx, request.GetSessionId())
 		if err != nil {
 			return err
 		}
-		return stream.Send(&glassboxv1.WatchSessionResponse{Session: state})
-	}
-	for {
-		state, changed := live.view()
-		if err := stream.Send(&glassboxv1.WatchSessionResponse{Session: state}); err != nil || state.GetState() == glassboxv1.State_STATE_CLOSED {
+		if err := stream.Send(&glassboxv1.WatchSessionResponse{Session: state}); err != nil || changed == nil || state.GetState() == glassboxv1.State_STATE_CLOSED {
 			return err
 		}
 		if err := await(ctx, changed); err != nil {
@@ -104,11 +112,23 @@ func (s *Service) DestroySession(ctx context.Context, request *glassboxv1.Destro
 }
 
 func (s *Service) destroy(ctx context.Context, id string) (*glassboxv1.DestroySessionResponse, error) {
-	if live := s.findLive(ctx, id); live != nil {
+	live, asleep, release, err := s.settled(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	if live != nil {
 		_, receipt, err := live.Close(hostagent.ReasonDestroyed)
 		<-live.closed
-		if state, _ := live.view(); err == nil {
+		// The server's shutdown may have paused it first.
+		asleep = s.findPaused(ctx, id)
+		if state, _ := live.view(); err == nil && asleep == nil {
 			return &glassboxv1.DestroySessionResponse{Session: state, Receipt: receipt.String()}, nil
+		}
+	}
+	if asleep != nil {
+		if err := s.closePaused(ctx, asleep, hostagent.ReasonDestroyed); err != nil {
+			return nil, err
 		}
 	}
 	state, err := s.find(ctx, id)

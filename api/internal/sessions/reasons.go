@@ -64,6 +64,14 @@ func explain(err error) error {
 		return err
 	case errors.As(err, &ended) && ended.Reason == hostagent.ReasonEscape:
 		kind = problem.Escape
+	case ended != nil && ended.Reason == hostagent.ReasonPaused:
+		return problem.SessionPaused.Errorf("the session was paused just as this call came; call again, which resumes it")
+	case errors.Is(err, hostagent.ErrBusy):
+		kind = problem.SessionBusy
+	case errors.Is(err, hostagent.ErrCannotPause):
+		kind = problem.CannotPause
+	case errors.Is(err, hostagent.ErrCannotResume):
+		kind = problem.CannotResume
 	case ended != nil && ended.Failed():
 		kind = problem.SessionFailed(ended.Reason)
 	case ended != nil:

@@ -52,6 +52,7 @@ type Service struct {
 
 	mu       sync.Mutex
 	live     map[string]*session
+	paused   map[string]*paused
 	creating map[idempotency]chan struct{}
 }
 
@@ -66,10 +67,17 @@ type session struct {
 	closed chan struct{}
 	// amending keeps the deadline and policy that are shown in step with those that hold.
 	amending sync.Mutex
+	// dozing is held while it is paused for being idle, and guards wanted.
+	dozing sync.Mutex
+	wanted time.Time
+	// unpausable means that its owner has logged a refusal to pause.
+	unpausable bool
 
-	mu         sync.Mutex
-	state      *glassboxv1.Session
-	changed    chan struct{}
+	mu      sync.Mutex
+	state   *glassboxv1.Session
+	changed chan struct{}
+	// shelved means that it has been paused, and its state is no longer kept here.
+	shelved    bool
 	executions map[uint32]*execution
 }
 
@@ -78,7 +86,7 @@ func New(ctx context.Context, parts Parts) (*Service, error) {
 	capacity := parts.Config.GetCapacity()
 	s := &Service{
 		parts: parts, starting: make(chan struct{}, startsAtOnce()),
-		live: map[string]*session{}, creating: map[idempotency]chan struct{}{},
+		live: map[string]*session{}, paused: map[string]*paused{}, creating: map[idempotency]chan struct{}{},
 		queue: admission.New(admission.Capacity{
 			Sessions: int(capacity.GetSessions()), MemoryBytes: capacity.GetMemoryBytes(),
 			Queue: int(capacity.GetQueue()), Wait: capacity.GetQueueWait().AsDuration(),
@@ -103,12 +111,14 @@ func (s *Service) Drain(ctx context.Context) {
 func (s *Service) own(ctx context.Context, live *session, release func()) {
 	defer close(live.closed)
 	defer release()
-	select {
-	case <-live.Closing():
-	case <-s.closingAll.Done():
+	if s.awaitEnd(ctx, live); !live.Pausing() {
+		s.save(ctx, live, func(state *glassboxv1.Session) { state.State = glassboxv1.State_STATE_CLOSING })
 	}
-	s.save(ctx, live, func(state *glassboxv1.Session) { state.State = glassboxv1.State_STATE_CLOSING })
 	summary, _, err := live.Close(hostagent.ReasonShutdown)
+	if disk := live.Paused(); disk != nil {
+		s.shelve(ctx, live, disk)
+		return
+	}
 	if err != nil {
 		s.parts.Log.ErrorContext(ctx, "a session's record is not sealed", "session", live.ID(), "error", err)
 	}
@@ -126,6 +136,7 @@ func (s *Service) own(ctx context.Context, live *session, release func()) {
 
 func markClosed(state *glassboxv1.Session, summary *glassboxv1.SessionClose, at time.Time) {
 	state.State, state.CloseTime = glassboxv1.State_STATE_CLOSED, timestamppb.New(at)
+	state.PauseTime, state.Saved = nil, nil
 	state.Reason, state.Message, state.Usage = summary.GetReason(), summary.GetMessage(), summary.GetUsage()
 	if summary.GetReason() != hostagent.ReasonDestroyed {
 		state.Fault = faultOf(summary.GetReason())
@@ -136,6 +147,9 @@ func markClosed(state *glassboxv1.Session, summary *glassboxv1.SessionClose, at 
 func (s *Service) save(ctx context.Context, live *session, change func(*glassboxv1.Session)) bool {
 	live.mu.Lock()
 	defer live.mu.Unlock()
+	if live.shelved {
+		return false
+	}
 	change(live.state)
 	err := s.parts.Store.UpdateSession(context.WithoutCancel(ctx), live.state)
 	if err != nil {
@@ -177,22 +191,14 @@ func (s *Service) findStored(ctx context.Context, id string) (store.Session, err
 
 // find returns the caller's session in any state.
 func (s *Service) find(ctx context.Context, id string) (*glassboxv1.Session, error) {
-	if live := s.findLive(ctx, id); live != nil {
-		state, _ := live.view()
-		return state, nil
-	}
-	row, err := s.findStored(ctx, id)
-	return row.Session, err
+	state, _, err := s.observe(ctx, id)
+	return state, err
 }
 
-// running returns the caller's session if it can be given work.
+// running returns the caller's session if it can be given work, and resumes it if need be.
 func (s *Service) running(ctx context.Context, id string) (*session, error) {
-	if live := s.findLive(ctx, id); live != nil {
+	if live := s.findLive(ctx, id); live != nil && live.want() {
 		return live, nil
 	}
-	row, err := s.findStored(ctx, id)
-	if err != nil {
-		return nil, err
-	}
-	return nil, explain(&hostagent.Ended{Reason: row.GetReason(), Message: row.GetMessage()})
+	return s.awake(ctx, id, whyCalled, nil)
 }

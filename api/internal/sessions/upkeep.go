@@ -19,6 +19,9 @@ import (
 // each session and execution here is then given the end that the ledger has.
 func (s *Service) recover(ctx context.Context) error {
 	s.closeRecords(ctx)
+	if err := s.parts.Host.EraseUnpaused(s.parts.Records); err != nil {
+		s.parts.Log.ErrorContext(ctx, "a closed session's saved state could not be removed", "error", err)
+	}
 	rows, err := s.parts.Store.UnclosedSessions(ctx)
 	if err != nil {
 		return err
@@ -38,6 +41,9 @@ func (s *Service) recover(ctx context.Context) error {
 			if err := s.parts.Store.PutExecution(ctx, execution); err != nil {
 				return err
 			}
+		}
+		if s.recoverPaused(ctx, row.Session) {
+			continue
 		}
 		markClosed(row.Session, summary, time.Now())
 		if err := s.parts.Store.UpdateSession(ctx, row.Session); err != nil {

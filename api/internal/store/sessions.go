@@ -74,12 +74,12 @@ func (s *Store) SessionByKey(ctx context.Context, tenant, idempotencyKey string)
 // ListSessions returns up to most matching sessions before a position, newest first.
 func (s *Store) ListSessions(ctx context.Context, tenant string, filter *glassboxv1.ListSessionsRequest, before int64, most int) ([]Session, error) {
 	return s.sessions(ctx, `
-		tenant = ?1 AND position < ?2 AND ?3 IN (0, state)
+		tenant = ?1 AND position < ?2 AND ?3 IN (0, state) AND (NOT ?8 OR closed IS NULL)
 		AND (?4 IS NULL OR created > ?4) AND (?5 IS NULL OR created < ?5)
 		AND NOT EXISTS (SELECT key, value FROM json_each(?6) EXCEPT SELECT key, value FROM json_each(labels))
 		ORDER BY position DESC LIMIT ?7`,
 		tenant, before, int32(filter.GetState()), nanos(filter.GetCreatedAfter()), nanos(filter.GetCreatedBefore()),
-		labelsJSON(filter.GetLabels()), most)
+		labelsJSON(filter.GetLabels()), most, filter.GetUnclosed())
 }
 
 // UnclosedSessions returns every tenant's sessions that are not closed.

@@ -13,6 +13,9 @@ func sessionOpen(subject) line {
 
 func sessionState(s subject) line {
 	state := s.Detail.GetSessionState()
+	if state.GetSaved() != nil {
+		return line{level: plain, text: "session " + join(words(state.GetState()), text(state.GetMessage())), note: words(state.GetReason())}
+	}
 	return line{level: noise, text: "session " + words(state.GetState()), note: words(state.GetReason())}
 }
 

@@ -29,6 +29,7 @@ const (
 	WorkFD   = 3 + iota // the work channel
 	CgroupFD            // the cgroup under which commands run
 	ReadyFD             // takes one byte when the agent is ready
+	HangUpFD            // takes one byte whenever the host has hung up
 )
 
 type agent struct {
@@ -45,6 +46,7 @@ func Run(root string) error {
 	}
 	syscall.CloseOnExec(WorkFD)
 	syscall.CloseOnExec(ReadyFD)
+	syscall.CloseOnExec(HangUpFD)
 	if err := errors.Join(syscall.Close(CgroupFD), syscall.SetNonblock(WorkFD, true), enter(root)); err != nil {
 		return err
 	}
@@ -61,8 +63,10 @@ func Run(root string) error {
 	if err := ready.Close(); err != nil {
 		return err
 	}
-	return port.Serve(os.NewFile(WorkFD, "work"), a.serve)
+	return port.Serve(os.NewFile(WorkFD, "work"), a.serve, tellHangUp)
 }
+
+func tellHangUp() { _, _ = syscall.Write(HangUpFD, []byte{1}) } // or else the host gives up waiting
 
 func (a *agent) serve(channel io.ReadWriteCloser) error {
 	streams, err := yamux.Server(channel, guestwire.Multiplexing())

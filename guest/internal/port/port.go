@@ -29,8 +29,9 @@ func Open(channel guestwire.Channel) (*os.File, error) {
 }
 
 // Serve hands each connection of the host to handle, one after the other. It
-// returns if handle gives up on a host that is still connected.
-func Serve(device *os.File, handle func(io.ReadWriteCloser) error) error {
+// returns if handle gives up on a host that is still connected, and calls
+// hungUp when it is ready for the next.
+func Serve(device *os.File, handle func(io.ReadWriteCloser) error, hungUp func()) error {
 	raw, err := device.SyscallConn()
 	if err != nil {
 		return err
@@ -50,6 +51,7 @@ func Serve(device *os.File, handle func(io.ReadWriteCloser) error) error {
 		if err := device.SetDeadline(time.Time{}); err != nil {
 			return err
 		}
+		hungUp()
 	}
 }
 

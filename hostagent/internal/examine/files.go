@@ -3,8 +3,10 @@ package examine
 import (
 	"bytes"
 	"fmt"
-	"hash/maphash"
+	"math/rand/v2"
 	"slices"
+
+	"github.com/cespare/xxhash/v2"
 
 	"github.com/glassbox/glassbox/internal/event"
 	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
@@ -44,7 +46,7 @@ type name uint64
 // account is the guest's story of its files. Events are attempts, which may
 // have failed, so a claim is never taken back.
 type account struct {
-	seed   maphash.Seed
+	seed   uint64
 	claims map[name]claims
 	// aliases has the former names of renamed folders.
 	aliases map[name][]name
@@ -56,11 +58,15 @@ type account struct {
 }
 
 func newAccount() *account {
-	return &account{seed: maphash.MakeSeed(), claims: map[name]claims{}, aliases: map[name][]name{}, cutLeaves: map[name]bool{}, steps: firstSteps}
+	return &account{seed: rand.Uint64(), claims: map[name]claims{}, aliases: map[name][]name{}, cutLeaves: map[name]bool{}, steps: firstSteps}
 }
 
 func (a *account) child(of name, leaf []byte) name {
-	return name(maphash.Comparable(a.seed, [2]uint64{uint64(of), maphash.Bytes(a.seed, leaf)}))
+	// A hash that another process can repeat, since an account outlasts a pause.
+	var hash xxhash.Digest
+	hash.ResetWithSeed(a.seed ^ uint64(of))
+	_, _ = hash.Write(leaf) // it cannot fail
+	return name(hash.Sum64())
 }
 
 func components(path []byte) func(func([]byte) bool) {

@@ -16,7 +16,7 @@ import (
 	"github.com/glassbox/glassbox/internal/netpolicy"
 )
 
-// authority signs for inspected hosts. Its key is in memory only, and only its own session trusts it.
+// authority signs for inspected hosts. Only its own session trusts it, and its key leaves memory only in Notes.
 type authority struct {
 	certificate *x509.Certificate
 	key         *ecdsa.PrivateKey

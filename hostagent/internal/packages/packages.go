@@ -50,6 +50,9 @@ func NewSession(cache *Cache) *Session {
 	}
 }
 
+// Delivered counts the bytes of packages that the session has been given.
+func (s *Session) Delivered() *atomic.Uint64 { return &s.delivered }
+
 // Gateway is what a request is carried out with.
 type Gateway struct {
 	Policy *netpolicy.Policy

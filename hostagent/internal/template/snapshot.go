@@ -117,6 +117,7 @@ func (s *Snapshot) Clone(ctx context.Context, name, scratch string) (*Clone, err
 	// Opened anew, for a read position of its own and to outlast the snapshot.
 	state := c.files.reopen(s.state)
 	c.Root, c.TemplateDisk, c.Disk = c.files.reopen(s.root), c.files.reopen(s.disk), disk
+	c.ram = c.files.reopen(s.ram)
 	err := c.files.err
 	if err == nil {
 		err = sparse.Copy(disk, s.disk)
@@ -148,6 +149,8 @@ type Clone struct {
 	Root, TemplateDisk, Disk *os.File
 
 	files fileSet
+	// ram is what its memory began as. devices is set only by Saved.Load.
+	ram, devices *os.File
 }
 
 // Discard frees the disk.

@@ -62,6 +62,9 @@ type secret struct {
 	value  string
 	hosts  []netpolicy.Hosts
 	expiry *time.Timer
+	// given is how it was set, and since when.
+	given *glassboxv1.Secret
+	since time.Time
 }
 
 // New masks patterns too. ended is called as each secret ends, and must not call back.
@@ -74,7 +77,7 @@ func New(patterns *mask.Set, ended func(name, reason string)) *Vault {
 var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]{0,127}$`)
 
 func parse(given *glassboxv1.Secret) (*secret, error) {
-	name, s := given.GetName(), &secret{value: given.GetValue()}
+	name, s := given.GetName(), &secret{value: given.GetValue(), given: given, since: time.Now()}
 	switch size := len(strings.TrimSpace(s.value)); {
 	case !variableName.MatchString(name):
 		return nil, fmt.Errorf("%w: its name must be a variable's, such as API_TOKEN", ErrSecret)
@@ -166,7 +169,7 @@ func (v *Vault) end(name, reason string) {
 	if s.value == "" {
 		return
 	}
-	if s.value = ""; s.expiry != nil {
+	if s.value, s.given = "", nil; s.expiry != nil {
 		s.expiry.Stop()
 	}
 	v.ended(name, reason)

@@ -32,6 +32,7 @@ const (
 	State_STATE_RUNNING     State = 1
 	State_STATE_CLOSING     State = 2
 	State_STATE_CLOSED      State = 3
+	State_STATE_PAUSED      State = 4
 )
 
 // Enum value maps for State.
@@ -41,12 +42,14 @@ var (
 		1: "STATE_RUNNING",
 		2: "STATE_CLOSING",
 		3: "STATE_CLOSED",
+		4: "STATE_PAUSED",
 	}
 	State_value = map[string]int32{
 		"STATE_UNSPECIFIED": 0,
 		"STATE_RUNNING":     1,
 		"STATE_CLOSING":     2,
 		"STATE_CLOSED":      3,
+		"STATE_PAUSED":      4,
 	}
 )
 
@@ -101,7 +104,11 @@ type Session struct {
 	Fault     Fault                  `protobuf:"varint,14,opt,name=fault,proto3,enum=glassbox.v1.Fault" json:"fault,omitempty"`
 	Message   string                 `protobuf:"bytes,15,opt,name=message,proto3" json:"message,omitempty"`
 	// 1, and one more with each UpdatePolicy.
-	PolicyVersion uint32 `protobuf:"varint,16,opt,name=policy_version,json=policyVersion,proto3" json:"policy_version,omitempty"`
+	PolicyVersion  uint32               `protobuf:"varint,16,opt,name=policy_version,json=policyVersion,proto3" json:"policy_version,omitempty"`
+	PauseAfterIdle *durationpb.Duration `protobuf:"bytes,40,opt,name=pause_after_idle,json=pauseAfterIdle,proto3" json:"pause_after_idle,omitempty"`
+	// These are set while it is paused.
+	PauseTime     *timestamppb.Timestamp `protobuf:"bytes,41,opt,name=pause_time,json=pauseTime,proto3" json:"pause_time,omitempty"`
+	Saved         *SavedState            `protobuf:"bytes,42,opt,name=saved,proto3" json:"saved,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -248,12 +255,33 @@ func (x *Session) GetPolicyVersion() uint32 {
 	return 0
 }
 
+func (x *Session) GetPauseAfterIdle() *durationpb.Duration {
+	if x != nil {
+		return x.PauseAfterIdle
+	}
+	return nil
+}
+
+func (x *Session) GetPauseTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.PauseTime
+	}
+	return nil
+}
+
+func (x *Session) GetSaved() *SavedState {
+	if x != nil {
+		return x.Saved
+	}
+	return nil
+}
+
 type CreateSessionRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// "base", the default.
 	Template string  `protobuf:"bytes,1,opt,name=template,proto3" json:"template,omitempty"`
 	Limits   *Limits `protobuf:"bytes,2,opt,name=limits,proto3" json:"limits,omitempty"`
-	// For every execution. The values are never stored.
+	// For every execution. The values are stored only with a paused session, encrypted.
 	Environment map[string]string `protobuf:"bytes,3,rep,name=environment,proto3" json:"environment,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	Labels      map[string]string `protobuf:"bytes,4,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Can only narrow the tenant's policy.
@@ -261,6 +289,9 @@ type CreateSessionRequest struct {
 	// Repeating a request with its key returns the session that it made.
 	IdempotencyKey string    `protobuf:"bytes,6,opt,name=idempotency_key,json=idempotencyKey,proto3" json:"idempotency_key,omitempty"`
 	Secrets        []*Secret `protobuf:"bytes,7,rep,name=secrets,proto3" json:"secrets,omitempty"`
+	// Pauses the session when it has had no command, transfer or connection to a
+	// port for this long, and when the server stops. Never, by default.
+	PauseAfterIdle *durationpb.Duration `protobuf:"bytes,40,opt,name=pause_after_idle,json=pauseAfterIdle,proto3" json:"pause_after_idle,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
@@ -340,6 +371,13 @@ func (x *CreateSessionRequest) GetIdempotencyKey() string {
 func (x *CreateSessionRequest) GetSecrets() []*Secret {
 	if x != nil {
 		return x.Secrets
+	}
+	return nil
+}
+
+func (x *CreateSessionRequest) GetPauseAfterIdle() *durationpb.Duration {
+	if x != nil {
+		return x.PauseAfterIdle
 	}
 	return nil
 }
@@ -493,8 +531,10 @@ type ListSessionsRequest struct {
 	CreatedAfter  *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=created_after,json=createdAfter,proto3" json:"created_after,omitempty"`
 	CreatedBefore *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=created_before,json=createdBefore,proto3" json:"created_before,omitempty"`
 	// 100 by default.
-	PageSize      uint32 `protobuf:"varint,5,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
-	PageToken     string `protobuf:"bytes,6,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	PageSize  uint32 `protobuf:"varint,5,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken string `protobuf:"bytes,6,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// Leaves out those that are closed.
+	Unclosed      bool `protobuf:"varint,40,opt,name=unclosed,proto3" json:"unclosed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -569,6 +609,13 @@ func (x *ListSessionsRequest) GetPageToken() string {
 		return x.PageToken
 	}
 	return ""
+}
+
+func (x *ListSessionsRequest) GetUnclosed() bool {
+	if x != nil {
+		return x.Unclosed
+	}
+	return false
 }
 
 type ListSessionsResponse struct {
@@ -1012,6 +1059,202 @@ func (*DeleteSecretResponse) Descriptor() ([]byte, []int) {
 	return file_glassbox_v1_session_proto_rawDescGZIP(), []int{14}
 }
 
+type PauseSessionRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	SessionId     string                 `protobuf:"bytes,1,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PauseSessionRequest) Reset() {
+	*x = PauseSessionRequest{}
+	mi := &file_glassbox_v1_session_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PauseSessionRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PauseSessionRequest) ProtoMessage() {}
+
+func (x *PauseSessionRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_glassbox_v1_session_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PauseSessionRequest.ProtoReflect.Descriptor instead.
+func (*PauseSessionRequest) Descriptor() ([]byte, []int) {
+	return file_glassbox_v1_session_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *PauseSessionRequest) GetSessionId() string {
+	if x != nil {
+		return x.SessionId
+	}
+	return ""
+}
+
+type PauseSessionResponse struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Session *Session               `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
+	// The host's signed word for the record up to the pause, and so for the saved
+	// files' digests. Empty if it was paused before the server last started.
+	Receipt       string `protobuf:"bytes,2,opt,name=receipt,proto3" json:"receipt,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PauseSessionResponse) Reset() {
+	*x = PauseSessionResponse{}
+	mi := &file_glassbox_v1_session_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PauseSessionResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PauseSessionResponse) ProtoMessage() {}
+
+func (x *PauseSessionResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_glassbox_v1_session_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PauseSessionResponse.ProtoReflect.Descriptor instead.
+func (*PauseSessionResponse) Descriptor() ([]byte, []int) {
+	return file_glassbox_v1_session_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *PauseSessionResponse) GetSession() *Session {
+	if x != nil {
+		return x.Session
+	}
+	return nil
+}
+
+func (x *PauseSessionResponse) GetReceipt() string {
+	if x != nil {
+		return x.Receipt
+	}
+	return ""
+}
+
+type ResumeSessionRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	SessionId string                 `protobuf:"bytes,1,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	// Set before the workload goes on. A server that has restarted no longer has
+	// the earlier ones; one of the same name gets its placeholder back.
+	Secrets       []*Secret `protobuf:"bytes,2,rep,name=secrets,proto3" json:"secrets,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResumeSessionRequest) Reset() {
+	*x = ResumeSessionRequest{}
+	mi := &file_glassbox_v1_session_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResumeSessionRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResumeSessionRequest) ProtoMessage() {}
+
+func (x *ResumeSessionRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_glassbox_v1_session_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResumeSessionRequest.ProtoReflect.Descriptor instead.
+func (*ResumeSessionRequest) Descriptor() ([]byte, []int) {
+	return file_glassbox_v1_session_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *ResumeSessionRequest) GetSessionId() string {
+	if x != nil {
+		return x.SessionId
+	}
+	return ""
+}
+
+func (x *ResumeSessionRequest) GetSecrets() []*Secret {
+	if x != nil {
+		return x.Secrets
+	}
+	return nil
+}
+
+type ResumeSessionResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Session       *Session               `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResumeSessionResponse) Reset() {
+	*x = ResumeSessionResponse{}
+	mi := &file_glassbox_v1_session_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResumeSessionResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResumeSessionResponse) ProtoMessage() {}
+
+func (x *ResumeSessionResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_glassbox_v1_session_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResumeSessionResponse.ProtoReflect.Descriptor instead.
+func (*ResumeSessionResponse) Descriptor() ([]byte, []int) {
+	return file_glassbox_v1_session_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *ResumeSessionResponse) GetSession() *Session {
+	if x != nil {
+		return x.Session
+	}
+	return nil
+}
+
 type WatchSessionRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	SessionId     string                 `protobuf:"bytes,1,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
@@ -1021,7 +1264,7 @@ type WatchSessionRequest struct {
 
 func (x *WatchSessionRequest) Reset() {
 	*x = WatchSessionRequest{}
-	mi := &file_glassbox_v1_session_proto_msgTypes[15]
+	mi := &file_glassbox_v1_session_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1033,7 +1276,7 @@ func (x *WatchSessionRequest) String() string {
 func (*WatchSessionRequest) ProtoMessage() {}
 
 func (x *WatchSessionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_session_proto_msgTypes[15]
+	mi := &file_glassbox_v1_session_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1046,7 +1289,7 @@ func (x *WatchSessionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchSessionRequest.ProtoReflect.Descriptor instead.
 func (*WatchSessionRequest) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_session_proto_rawDescGZIP(), []int{15}
+	return file_glassbox_v1_session_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *WatchSessionRequest) GetSessionId() string {
@@ -1065,7 +1308,7 @@ type WatchSessionResponse struct {
 
 func (x *WatchSessionResponse) Reset() {
 	*x = WatchSessionResponse{}
-	mi := &file_glassbox_v1_session_proto_msgTypes[16]
+	mi := &file_glassbox_v1_session_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1077,7 +1320,7 @@ func (x *WatchSessionResponse) String() string {
 func (*WatchSessionResponse) ProtoMessage() {}
 
 func (x *WatchSessionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_session_proto_msgTypes[16]
+	mi := &file_glassbox_v1_session_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1090,7 +1333,7 @@ func (x *WatchSessionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchSessionResponse.ProtoReflect.Descriptor instead.
 func (*WatchSessionResponse) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_session_proto_rawDescGZIP(), []int{16}
+	return file_glassbox_v1_session_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *WatchSessionResponse) GetSession() *Session {
@@ -1109,7 +1352,7 @@ type DestroySessionRequest struct {
 
 func (x *DestroySessionRequest) Reset() {
 	*x = DestroySessionRequest{}
-	mi := &file_glassbox_v1_session_proto_msgTypes[17]
+	mi := &file_glassbox_v1_session_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1121,7 +1364,7 @@ func (x *DestroySessionRequest) String() string {
 func (*DestroySessionRequest) ProtoMessage() {}
 
 func (x *DestroySessionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_session_proto_msgTypes[17]
+	mi := &file_glassbox_v1_session_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1134,7 +1377,7 @@ func (x *DestroySessionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DestroySessionRequest.ProtoReflect.Descriptor instead.
 func (*DestroySessionRequest) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_session_proto_rawDescGZIP(), []int{17}
+	return file_glassbox_v1_session_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *DestroySessionRequest) GetSessionId() string {
@@ -1155,7 +1398,7 @@ type DestroySessionResponse struct {
 
 func (x *DestroySessionResponse) Reset() {
 	*x = DestroySessionResponse{}
-	mi := &file_glassbox_v1_session_proto_msgTypes[18]
+	mi := &file_glassbox_v1_session_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1167,7 +1410,7 @@ func (x *DestroySessionResponse) String() string {
 func (*DestroySessionResponse) ProtoMessage() {}
 
 func (x *DestroySessionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_session_proto_msgTypes[18]
+	mi := &file_glassbox_v1_session_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1180,7 +1423,7 @@ func (x *DestroySessionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DestroySessionResponse.ProtoReflect.Descriptor instead.
 func (*DestroySessionResponse) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_session_proto_rawDescGZIP(), []int{18}
+	return file_glassbox_v1_session_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *DestroySessionResponse) GetSession() *Session {
@@ -1201,7 +1444,7 @@ var File_glassbox_v1_session_proto protoreflect.FileDescriptor
 
 const file_glassbox_v1_session_proto_rawDesc = "" +
 	"\n" +
-	"\x19glassbox/v1/session.proto\x12\vglassbox.v1\x1a\x1bbuf/validate/validate.proto\x1a\x17glassbox/v1/error.proto\x1a\x17glassbox/v1/event.proto\x1a\x18glassbox/v1/policy.proto\x1a\x18glassbox/v1/secret.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf0\x05\n" +
+	"\x19glassbox/v1/session.proto\x12\vglassbox.v1\x1a\x1bbuf/validate/validate.proto\x1a\x17glassbox/v1/error.proto\x1a\x17glassbox/v1/event.proto\x1a\x18glassbox/v1/policy.proto\x1a\x18glassbox/v1/secret.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x9f\a\n" +
 	"\aSession\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06tenant\x18\x02 \x01(\tR\x06tenant\x12(\n" +
@@ -1221,10 +1464,14 @@ const file_glassbox_v1_session_proto_rawDesc = "" +
 	"\x06reason\x18\r \x01(\tR\x06reason\x12(\n" +
 	"\x05fault\x18\x0e \x01(\x0e2\x12.glassbox.v1.FaultR\x05fault\x12\x18\n" +
 	"\amessage\x18\x0f \x01(\tR\amessage\x12%\n" +
-	"\x0epolicy_version\x18\x10 \x01(\rR\rpolicyVersion\x1a9\n" +
+	"\x0epolicy_version\x18\x10 \x01(\rR\rpolicyVersion\x12C\n" +
+	"\x10pause_after_idle\x18( \x01(\v2\x19.google.protobuf.DurationR\x0epauseAfterIdle\x129\n" +
+	"\n" +
+	"pause_time\x18) \x01(\v2\x1a.google.protobuf.TimestampR\tpauseTime\x12-\n" +
+	"\x05saved\x18* \x01(\v2\x17.glassbox.v1.SavedStateR\x05saved\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xdc\x04\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xad\x05\n" +
 	"\x14CreateSessionRequest\x12$\n" +
 	"\btemplate\x18\x01 \x01(\tB\b\xbaH\x05r\x03(\x80\x01R\btemplate\x12+\n" +
 	"\x06limits\x18\x02 \x01(\v2\x13.glassbox.v1.LimitsR\x06limits\x12|\n" +
@@ -1233,7 +1480,9 @@ const file_glassbox_v1_session_proto_rawDesc = "" +
 	"\x06labels\x18\x04 \x03(\v2-.glassbox.v1.CreateSessionRequest.LabelsEntryB\x18\xbaH\x15\x9a\x01\x12\x10@\"\ar\x05\x10\x01(\x80\x01*\x05r\x03(\x80\bR\x06labels\x12+\n" +
 	"\x06policy\x18\x05 \x01(\v2\x13.glassbox.v1.PolicyR\x06policy\x121\n" +
 	"\x0fidempotency_key\x18\x06 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\x0eidempotencyKey\x127\n" +
-	"\asecrets\x18\a \x03(\v2\x13.glassbox.v1.SecretB\b\xbaH\x05\x92\x01\x02\x10@R\asecrets\x1a>\n" +
+	"\asecrets\x18\a \x03(\v2\x13.glassbox.v1.SecretB\b\xbaH\x05\x92\x01\x02\x10@R\asecrets\x12O\n" +
+	"\x10pause_after_idle\x18( \x01(\v2\x19.google.protobuf.DurationB\n" +
+	"\xbaH\a\xaa\x01\x042\x02\b\x01R\x0epauseAfterIdle\x1a>\n" +
 	"\x10EnvironmentEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a9\n" +
@@ -1247,7 +1496,7 @@ const file_glassbox_v1_session_proto_rawDesc = "" +
 	"\n" +
 	"session_id\x18\x01 \x01(\tB\x15\xbaH\x12r\x102\x0e^[0-9a-f]{32}$R\tsessionId\"D\n" +
 	"\x12GetSessionResponse\x12.\n" +
-	"\asession\x18\x01 \x01(\v2\x14.glassbox.v1.SessionR\asession\"\xb8\x03\n" +
+	"\asession\x18\x01 \x01(\v2\x14.glassbox.v1.SessionR\asession\"\xd4\x03\n" +
 	"\x13ListSessionsRequest\x122\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x12.glassbox.v1.StateB\b\xbaH\x05\x82\x01\x02\x10\x01R\x05state\x12^\n" +
 	"\x06labels\x18\x02 \x03(\v2,.glassbox.v1.ListSessionsRequest.LabelsEntryB\x18\xbaH\x15\x9a\x01\x12\x10@\"\ar\x05\x10\x01(\x80\x01*\x05r\x03(\x80\bR\x06labels\x12?\n" +
@@ -1255,7 +1504,8 @@ const file_glassbox_v1_session_proto_rawDesc = "" +
 	"\x0ecreated_before\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\rcreatedBefore\x12%\n" +
 	"\tpage_size\x18\x05 \x01(\rB\b\xbaH\x05*\x03\x18\xe8\aR\bpageSize\x12'\n" +
 	"\n" +
-	"page_token\x18\x06 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\tpageToken\x1a9\n" +
+	"page_token\x18\x06 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\tpageToken\x12\x1a\n" +
+	"\bunclosed\x18( \x01(\bR\bunclosed\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"p\n" +
@@ -1286,6 +1536,18 @@ const file_glassbox_v1_session_proto_rawDesc = "" +
 	"session_id\x18\x01 \x01(\tB\x15\xbaH\x12r\x102\x0e^[0-9a-f]{32}$R\tsessionId\x129\n" +
 	"\x04name\x18\x02 \x01(\tB%\xbaH\"r 2\x1e^[A-Za-z_][A-Za-z0-9_]{0,127}$R\x04name\"\x16\n" +
 	"\x14DeleteSecretResponse\"K\n" +
+	"\x13PauseSessionRequest\x124\n" +
+	"\n" +
+	"session_id\x18\x01 \x01(\tB\x15\xbaH\x12r\x102\x0e^[0-9a-f]{32}$R\tsessionId\"`\n" +
+	"\x14PauseSessionResponse\x12.\n" +
+	"\asession\x18\x01 \x01(\v2\x14.glassbox.v1.SessionR\asession\x12\x18\n" +
+	"\areceipt\x18\x02 \x01(\tR\areceipt\"\x85\x01\n" +
+	"\x14ResumeSessionRequest\x124\n" +
+	"\n" +
+	"session_id\x18\x01 \x01(\tB\x15\xbaH\x12r\x102\x0e^[0-9a-f]{32}$R\tsessionId\x127\n" +
+	"\asecrets\x18\x02 \x03(\v2\x13.glassbox.v1.SecretB\b\xbaH\x05\x92\x01\x02\x10@R\asecrets\"G\n" +
+	"\x15ResumeSessionResponse\x12.\n" +
+	"\asession\x18\x01 \x01(\v2\x14.glassbox.v1.SessionR\asession\"K\n" +
 	"\x13WatchSessionRequest\x124\n" +
 	"\n" +
 	"session_id\x18\x01 \x01(\tB\x15\xbaH\x12r\x102\x0e^[0-9a-f]{32}$R\tsessionId\"F\n" +
@@ -1296,12 +1558,13 @@ const file_glassbox_v1_session_proto_rawDesc = "" +
 	"session_id\x18\x01 \x01(\tB\x15\xbaH\x12r\x102\x0e^[0-9a-f]{32}$R\tsessionId\"b\n" +
 	"\x16DestroySessionResponse\x12.\n" +
 	"\asession\x18\x01 \x01(\v2\x14.glassbox.v1.SessionR\asession\x12\x18\n" +
-	"\areceipt\x18\x02 \x01(\tR\areceipt*V\n" +
+	"\areceipt\x18\x02 \x01(\tR\areceipt*h\n" +
 	"\x05State\x12\x15\n" +
 	"\x11STATE_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rSTATE_RUNNING\x10\x01\x12\x11\n" +
 	"\rSTATE_CLOSING\x10\x02\x12\x10\n" +
-	"\fSTATE_CLOSED\x10\x032\x8c\x06\n" +
+	"\fSTATE_CLOSED\x10\x03\x12\x10\n" +
+	"\fSTATE_PAUSED\x10\x042\xb9\a\n" +
 	"\x0eSessionService\x12V\n" +
 	"\rCreateSession\x12!.glassbox.v1.CreateSessionRequest\x1a\".glassbox.v1.CreateSessionResponse\x12M\n" +
 	"\n" +
@@ -1311,7 +1574,9 @@ const file_glassbox_v1_session_proto_rawDesc = "" +
 	"\fUpdatePolicy\x12 .glassbox.v1.UpdatePolicyRequest\x1a!.glassbox.v1.UpdatePolicyResponse\x12J\n" +
 	"\tSetSecret\x12\x1d.glassbox.v1.SetSecretRequest\x1a\x1e.glassbox.v1.SetSecretResponse\x12S\n" +
 	"\fDeleteSecret\x12 .glassbox.v1.DeleteSecretRequest\x1a!.glassbox.v1.DeleteSecretResponse\x12U\n" +
-	"\fWatchSession\x12 .glassbox.v1.WatchSessionRequest\x1a!.glassbox.v1.WatchSessionResponse0\x01\x12Y\n" +
+	"\fWatchSession\x12 .glassbox.v1.WatchSessionRequest\x1a!.glassbox.v1.WatchSessionResponse0\x01\x12S\n" +
+	"\fPauseSession\x12 .glassbox.v1.PauseSessionRequest\x1a!.glassbox.v1.PauseSessionResponse\x12V\n" +
+	"\rResumeSession\x12!.glassbox.v1.ResumeSessionRequest\x1a\".glassbox.v1.ResumeSessionResponse\x12Y\n" +
 	"\x0eDestroySession\x12\".glassbox.v1.DestroySessionRequest\x1a#.glassbox.v1.DestroySessionResponseB@Z>github.com/glassbox/glassbox/proto/glassbox/v1;glassboxv1b\x06proto3"
 
 var (
@@ -1327,7 +1592,7 @@ func file_glassbox_v1_session_proto_rawDescGZIP() []byte {
 }
 
 var file_glassbox_v1_session_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_glassbox_v1_session_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_glassbox_v1_session_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_glassbox_v1_session_proto_goTypes = []any{
 	(State)(0),                     // 0: glassbox.v1.State
 	(*Session)(nil),                // 1: glassbox.v1.Session
@@ -1345,78 +1610,94 @@ var file_glassbox_v1_session_proto_goTypes = []any{
 	(*SetSecretResponse)(nil),      // 13: glassbox.v1.SetSecretResponse
 	(*DeleteSecretRequest)(nil),    // 14: glassbox.v1.DeleteSecretRequest
 	(*DeleteSecretResponse)(nil),   // 15: glassbox.v1.DeleteSecretResponse
-	(*WatchSessionRequest)(nil),    // 16: glassbox.v1.WatchSessionRequest
-	(*WatchSessionResponse)(nil),   // 17: glassbox.v1.WatchSessionResponse
-	(*DestroySessionRequest)(nil),  // 18: glassbox.v1.DestroySessionRequest
-	(*DestroySessionResponse)(nil), // 19: glassbox.v1.DestroySessionResponse
-	nil,                            // 20: glassbox.v1.Session.LabelsEntry
-	nil,                            // 21: glassbox.v1.CreateSessionRequest.EnvironmentEntry
-	nil,                            // 22: glassbox.v1.CreateSessionRequest.LabelsEntry
-	nil,                            // 23: glassbox.v1.ListSessionsRequest.LabelsEntry
-	(*Template)(nil),               // 24: glassbox.v1.Template
-	(*Runtime)(nil),                // 25: glassbox.v1.Runtime
-	(*Limits)(nil),                 // 26: glassbox.v1.Limits
-	(*Policy)(nil),                 // 27: glassbox.v1.Policy
-	(*timestamppb.Timestamp)(nil),  // 28: google.protobuf.Timestamp
-	(*ResourceUse)(nil),            // 29: glassbox.v1.ResourceUse
-	(Fault)(0),                     // 30: glassbox.v1.Fault
-	(*Secret)(nil),                 // 31: glassbox.v1.Secret
-	(*durationpb.Duration)(nil),    // 32: google.protobuf.Duration
+	(*PauseSessionRequest)(nil),    // 16: glassbox.v1.PauseSessionRequest
+	(*PauseSessionResponse)(nil),   // 17: glassbox.v1.PauseSessionResponse
+	(*ResumeSessionRequest)(nil),   // 18: glassbox.v1.ResumeSessionRequest
+	(*ResumeSessionResponse)(nil),  // 19: glassbox.v1.ResumeSessionResponse
+	(*WatchSessionRequest)(nil),    // 20: glassbox.v1.WatchSessionRequest
+	(*WatchSessionResponse)(nil),   // 21: glassbox.v1.WatchSessionResponse
+	(*DestroySessionRequest)(nil),  // 22: glassbox.v1.DestroySessionRequest
+	(*DestroySessionResponse)(nil), // 23: glassbox.v1.DestroySessionResponse
+	nil,                            // 24: glassbox.v1.Session.LabelsEntry
+	nil,                            // 25: glassbox.v1.CreateSessionRequest.EnvironmentEntry
+	nil,                            // 26: glassbox.v1.CreateSessionRequest.LabelsEntry
+	nil,                            // 27: glassbox.v1.ListSessionsRequest.LabelsEntry
+	(*Template)(nil),               // 28: glassbox.v1.Template
+	(*Runtime)(nil),                // 29: glassbox.v1.Runtime
+	(*Limits)(nil),                 // 30: glassbox.v1.Limits
+	(*Policy)(nil),                 // 31: glassbox.v1.Policy
+	(*timestamppb.Timestamp)(nil),  // 32: google.protobuf.Timestamp
+	(*ResourceUse)(nil),            // 33: glassbox.v1.ResourceUse
+	(Fault)(0),                     // 34: glassbox.v1.Fault
+	(*durationpb.Duration)(nil),    // 35: google.protobuf.Duration
+	(*SavedState)(nil),             // 36: glassbox.v1.SavedState
+	(*Secret)(nil),                 // 37: glassbox.v1.Secret
 }
 var file_glassbox_v1_session_proto_depIdxs = []int32{
 	0,  // 0: glassbox.v1.Session.state:type_name -> glassbox.v1.State
-	20, // 1: glassbox.v1.Session.labels:type_name -> glassbox.v1.Session.LabelsEntry
-	24, // 2: glassbox.v1.Session.template:type_name -> glassbox.v1.Template
-	25, // 3: glassbox.v1.Session.runtime:type_name -> glassbox.v1.Runtime
-	26, // 4: glassbox.v1.Session.limits:type_name -> glassbox.v1.Limits
-	27, // 5: glassbox.v1.Session.policy:type_name -> glassbox.v1.Policy
-	28, // 6: glassbox.v1.Session.create_time:type_name -> google.protobuf.Timestamp
-	28, // 7: glassbox.v1.Session.deadline:type_name -> google.protobuf.Timestamp
-	29, // 8: glassbox.v1.Session.usage:type_name -> glassbox.v1.ResourceUse
-	28, // 9: glassbox.v1.Session.close_time:type_name -> google.protobuf.Timestamp
-	30, // 10: glassbox.v1.Session.fault:type_name -> glassbox.v1.Fault
-	26, // 11: glassbox.v1.CreateSessionRequest.limits:type_name -> glassbox.v1.Limits
-	21, // 12: glassbox.v1.CreateSessionRequest.environment:type_name -> glassbox.v1.CreateSessionRequest.EnvironmentEntry
-	22, // 13: glassbox.v1.CreateSessionRequest.labels:type_name -> glassbox.v1.CreateSessionRequest.LabelsEntry
-	27, // 14: glassbox.v1.CreateSessionRequest.policy:type_name -> glassbox.v1.Policy
-	31, // 15: glassbox.v1.CreateSessionRequest.secrets:type_name -> glassbox.v1.Secret
-	1,  // 16: glassbox.v1.CreateSessionResponse.session:type_name -> glassbox.v1.Session
-	1,  // 17: glassbox.v1.GetSessionResponse.session:type_name -> glassbox.v1.Session
-	0,  // 18: glassbox.v1.ListSessionsRequest.state:type_name -> glassbox.v1.State
-	23, // 19: glassbox.v1.ListSessionsRequest.labels:type_name -> glassbox.v1.ListSessionsRequest.LabelsEntry
-	28, // 20: glassbox.v1.ListSessionsRequest.created_after:type_name -> google.protobuf.Timestamp
-	28, // 21: glassbox.v1.ListSessionsRequest.created_before:type_name -> google.protobuf.Timestamp
-	1,  // 22: glassbox.v1.ListSessionsResponse.sessions:type_name -> glassbox.v1.Session
-	32, // 23: glassbox.v1.ExtendSessionRequest.remaining:type_name -> google.protobuf.Duration
-	1,  // 24: glassbox.v1.ExtendSessionResponse.session:type_name -> glassbox.v1.Session
-	27, // 25: glassbox.v1.UpdatePolicyRequest.policy:type_name -> glassbox.v1.Policy
-	1,  // 26: glassbox.v1.UpdatePolicyResponse.session:type_name -> glassbox.v1.Session
-	31, // 27: glassbox.v1.SetSecretRequest.secret:type_name -> glassbox.v1.Secret
-	1,  // 28: glassbox.v1.WatchSessionResponse.session:type_name -> glassbox.v1.Session
-	1,  // 29: glassbox.v1.DestroySessionResponse.session:type_name -> glassbox.v1.Session
-	2,  // 30: glassbox.v1.SessionService.CreateSession:input_type -> glassbox.v1.CreateSessionRequest
-	4,  // 31: glassbox.v1.SessionService.GetSession:input_type -> glassbox.v1.GetSessionRequest
-	6,  // 32: glassbox.v1.SessionService.ListSessions:input_type -> glassbox.v1.ListSessionsRequest
-	8,  // 33: glassbox.v1.SessionService.ExtendSession:input_type -> glassbox.v1.ExtendSessionRequest
-	10, // 34: glassbox.v1.SessionService.UpdatePolicy:input_type -> glassbox.v1.UpdatePolicyRequest
-	12, // 35: glassbox.v1.SessionService.SetSecret:input_type -> glassbox.v1.SetSecretRequest
-	14, // 36: glassbox.v1.SessionService.DeleteSecret:input_type -> glassbox.v1.DeleteSecretRequest
-	16, // 37: glassbox.v1.SessionService.WatchSession:input_type -> glassbox.v1.WatchSessionRequest
-	18, // 38: glassbox.v1.SessionService.DestroySession:input_type -> glassbox.v1.DestroySessionRequest
-	3,  // 39: glassbox.v1.SessionService.CreateSession:output_type -> glassbox.v1.CreateSessionResponse
-	5,  // 40: glassbox.v1.SessionService.GetSession:output_type -> glassbox.v1.GetSessionResponse
-	7,  // 41: glassbox.v1.SessionService.ListSessions:output_type -> glassbox.v1.ListSessionsResponse
-	9,  // 42: glassbox.v1.SessionService.ExtendSession:output_type -> glassbox.v1.ExtendSessionResponse
-	11, // 43: glassbox.v1.SessionService.UpdatePolicy:output_type -> glassbox.v1.UpdatePolicyResponse
-	13, // 44: glassbox.v1.SessionService.SetSecret:output_type -> glassbox.v1.SetSecretResponse
-	15, // 45: glassbox.v1.SessionService.DeleteSecret:output_type -> glassbox.v1.DeleteSecretResponse
-	17, // 46: glassbox.v1.SessionService.WatchSession:output_type -> glassbox.v1.WatchSessionResponse
-	19, // 47: glassbox.v1.SessionService.DestroySession:output_type -> glassbox.v1.DestroySessionResponse
-	39, // [39:48] is the sub-list for method output_type
-	30, // [30:39] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	24, // 1: glassbox.v1.Session.labels:type_name -> glassbox.v1.Session.LabelsEntry
+	28, // 2: glassbox.v1.Session.template:type_name -> glassbox.v1.Template
+	29, // 3: glassbox.v1.Session.runtime:type_name -> glassbox.v1.Runtime
+	30, // 4: glassbox.v1.Session.limits:type_name -> glassbox.v1.Limits
+	31, // 5: glassbox.v1.Session.policy:type_name -> glassbox.v1.Policy
+	32, // 6: glassbox.v1.Session.create_time:type_name -> google.protobuf.Timestamp
+	32, // 7: glassbox.v1.Session.deadline:type_name -> google.protobuf.Timestamp
+	33, // 8: glassbox.v1.Session.usage:type_name -> glassbox.v1.ResourceUse
+	32, // 9: glassbox.v1.Session.close_time:type_name -> google.protobuf.Timestamp
+	34, // 10: glassbox.v1.Session.fault:type_name -> glassbox.v1.Fault
+	35, // 11: glassbox.v1.Session.pause_after_idle:type_name -> google.protobuf.Duration
+	32, // 12: glassbox.v1.Session.pause_time:type_name -> google.protobuf.Timestamp
+	36, // 13: glassbox.v1.Session.saved:type_name -> glassbox.v1.SavedState
+	30, // 14: glassbox.v1.CreateSessionRequest.limits:type_name -> glassbox.v1.Limits
+	25, // 15: glassbox.v1.CreateSessionRequest.environment:type_name -> glassbox.v1.CreateSessionRequest.EnvironmentEntry
+	26, // 16: glassbox.v1.CreateSessionRequest.labels:type_name -> glassbox.v1.CreateSessionRequest.LabelsEntry
+	31, // 17: glassbox.v1.CreateSessionRequest.policy:type_name -> glassbox.v1.Policy
+	37, // 18: glassbox.v1.CreateSessionRequest.secrets:type_name -> glassbox.v1.Secret
+	35, // 19: glassbox.v1.CreateSessionRequest.pause_after_idle:type_name -> google.protobuf.Duration
+	1,  // 20: glassbox.v1.CreateSessionResponse.session:type_name -> glassbox.v1.Session
+	1,  // 21: glassbox.v1.GetSessionResponse.session:type_name -> glassbox.v1.Session
+	0,  // 22: glassbox.v1.ListSessionsRequest.state:type_name -> glassbox.v1.State
+	27, // 23: glassbox.v1.ListSessionsRequest.labels:type_name -> glassbox.v1.ListSessionsRequest.LabelsEntry
+	32, // 24: glassbox.v1.ListSessionsRequest.created_after:type_name -> google.protobuf.Timestamp
+	32, // 25: glassbox.v1.ListSessionsRequest.created_before:type_name -> google.protobuf.Timestamp
+	1,  // 26: glassbox.v1.ListSessionsResponse.sessions:type_name -> glassbox.v1.Session
+	35, // 27: glassbox.v1.ExtendSessionRequest.remaining:type_name -> google.protobuf.Duration
+	1,  // 28: glassbox.v1.ExtendSessionResponse.session:type_name -> glassbox.v1.Session
+	31, // 29: glassbox.v1.UpdatePolicyRequest.policy:type_name -> glassbox.v1.Policy
+	1,  // 30: glassbox.v1.UpdatePolicyResponse.session:type_name -> glassbox.v1.Session
+	37, // 31: glassbox.v1.SetSecretRequest.secret:type_name -> glassbox.v1.Secret
+	1,  // 32: glassbox.v1.PauseSessionResponse.session:type_name -> glassbox.v1.Session
+	37, // 33: glassbox.v1.ResumeSessionRequest.secrets:type_name -> glassbox.v1.Secret
+	1,  // 34: glassbox.v1.ResumeSessionResponse.session:type_name -> glassbox.v1.Session
+	1,  // 35: glassbox.v1.WatchSessionResponse.session:type_name -> glassbox.v1.Session
+	1,  // 36: glassbox.v1.DestroySessionResponse.session:type_name -> glassbox.v1.Session
+	2,  // 37: glassbox.v1.SessionService.CreateSession:input_type -> glassbox.v1.CreateSessionRequest
+	4,  // 38: glassbox.v1.SessionService.GetSession:input_type -> glassbox.v1.GetSessionRequest
+	6,  // 39: glassbox.v1.SessionService.ListSessions:input_type -> glassbox.v1.ListSessionsRequest
+	8,  // 40: glassbox.v1.SessionService.ExtendSession:input_type -> glassbox.v1.ExtendSessionRequest
+	10, // 41: glassbox.v1.SessionService.UpdatePolicy:input_type -> glassbox.v1.UpdatePolicyRequest
+	12, // 42: glassbox.v1.SessionService.SetSecret:input_type -> glassbox.v1.SetSecretRequest
+	14, // 43: glassbox.v1.SessionService.DeleteSecret:input_type -> glassbox.v1.DeleteSecretRequest
+	20, // 44: glassbox.v1.SessionService.WatchSession:input_type -> glassbox.v1.WatchSessionRequest
+	16, // 45: glassbox.v1.SessionService.PauseSession:input_type -> glassbox.v1.PauseSessionRequest
+	18, // 46: glassbox.v1.SessionService.ResumeSession:input_type -> glassbox.v1.ResumeSessionRequest
+	22, // 47: glassbox.v1.SessionService.DestroySession:input_type -> glassbox.v1.DestroySessionRequest
+	3,  // 48: glassbox.v1.SessionService.CreateSession:output_type -> glassbox.v1.CreateSessionResponse
+	5,  // 49: glassbox.v1.SessionService.GetSession:output_type -> glassbox.v1.GetSessionResponse
+	7,  // 50: glassbox.v1.SessionService.ListSessions:output_type -> glassbox.v1.ListSessionsResponse
+	9,  // 51: glassbox.v1.SessionService.ExtendSession:output_type -> glassbox.v1.ExtendSessionResponse
+	11, // 52: glassbox.v1.SessionService.UpdatePolicy:output_type -> glassbox.v1.UpdatePolicyResponse
+	13, // 53: glassbox.v1.SessionService.SetSecret:output_type -> glassbox.v1.SetSecretResponse
+	15, // 54: glassbox.v1.SessionService.DeleteSecret:output_type -> glassbox.v1.DeleteSecretResponse
+	21, // 55: glassbox.v1.SessionService.WatchSession:output_type -> glassbox.v1.WatchSessionResponse
+	17, // 56: glassbox.v1.SessionService.PauseSession:output_type -> glassbox.v1.PauseSessionResponse
+	19, // 57: glassbox.v1.SessionService.ResumeSession:output_type -> glassbox.v1.ResumeSessionResponse
+	23, // 58: glassbox.v1.SessionService.DestroySession:output_type -> glassbox.v1.DestroySessionResponse
+	48, // [48:59] is the sub-list for method output_type
+	37, // [37:48] is the sub-list for method input_type
+	37, // [37:37] is the sub-list for extension type_name
+	37, // [37:37] is the sub-list for extension extendee
+	0,  // [0:37] is the sub-list for field type_name
 }
 
 func init() { file_glassbox_v1_session_proto_init() }
@@ -1434,7 +1715,7 @@ func file_glassbox_v1_session_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_glassbox_v1_session_proto_rawDesc), len(file_glassbox_v1_session_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   23,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

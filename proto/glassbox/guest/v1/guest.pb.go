@@ -36,6 +36,9 @@ type ControlRequest struct {
 	//	*ControlRequest_End
 	//	*ControlRequest_Throttling
 	//	*ControlRequest_Freeze
+	//	*ControlRequest_Pause
+	//	*ControlRequest_AwaitHangUp
+	//	*ControlRequest_Resume
 	Request       isControlRequest_Request `protobuf_oneof:"request"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -130,6 +133,33 @@ func (x *ControlRequest) GetFreeze() *Nothing {
 	return nil
 }
 
+func (x *ControlRequest) GetPause() *Nothing {
+	if x != nil {
+		if x, ok := x.Request.(*ControlRequest_Pause); ok {
+			return x.Pause
+		}
+	}
+	return nil
+}
+
+func (x *ControlRequest) GetAwaitHangUp() *Nothing {
+	if x != nil {
+		if x, ok := x.Request.(*ControlRequest_AwaitHangUp); ok {
+			return x.AwaitHangUp
+		}
+	}
+	return nil
+}
+
+func (x *ControlRequest) GetResume() *Resume {
+	if x != nil {
+		if x, ok := x.Request.(*ControlRequest_Resume); ok {
+			return x.Resume
+		}
+	}
+	return nil
+}
+
 type isControlRequest_Request interface {
 	isControlRequest_Request()
 }
@@ -158,6 +188,20 @@ type ControlRequest_Freeze struct {
 	Freeze *Nothing `protobuf:"bytes,6,opt,name=freeze,proto3,oneof"`
 }
 
+type ControlRequest_Pause struct {
+	// Stops the workload and freezes the disk, until resume.
+	Pause *Nothing `protobuf:"bytes,40,opt,name=pause,proto3,oneof"`
+}
+
+type ControlRequest_AwaitHangUp struct {
+	// Answered once the guest has seen one more of its other channels close.
+	AwaitHangUp *Nothing `protobuf:"bytes,41,opt,name=await_hang_up,json=awaitHangUp,proto3,oneof"`
+}
+
+type ControlRequest_Resume struct {
+	Resume *Resume `protobuf:"bytes,42,opt,name=resume,proto3,oneof"`
+}
+
 func (*ControlRequest_Ping) isControlRequest_Request() {}
 
 func (*ControlRequest_Begin) isControlRequest_Request() {}
@@ -167,6 +211,12 @@ func (*ControlRequest_End) isControlRequest_Request() {}
 func (*ControlRequest_Throttling) isControlRequest_Request() {}
 
 func (*ControlRequest_Freeze) isControlRequest_Request() {}
+
+func (*ControlRequest_Pause) isControlRequest_Request() {}
+
+func (*ControlRequest_AwaitHangUp) isControlRequest_Request() {}
+
+func (*ControlRequest_Resume) isControlRequest_Request() {}
 
 type Nothing struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -299,6 +349,59 @@ func (x *Begin) GetAuthorities() []byte {
 	return nil
 }
 
+// Resume lets a paused guest go on.
+type Resume struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	UnixNano      int64                  `protobuf:"varint,1,opt,name=unix_nano,json=unixNano,proto3" json:"unix_nano,omitempty"`
+	Entropy       []byte                 `protobuf:"bytes,2,opt,name=entropy,proto3" json:"entropy,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Resume) Reset() {
+	*x = Resume{}
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Resume) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Resume) ProtoMessage() {}
+
+func (x *Resume) ProtoReflect() protoreflect.Message {
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Resume.ProtoReflect.Descriptor instead.
+func (*Resume) Descriptor() ([]byte, []int) {
+	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Resume) GetUnixNano() int64 {
+	if x != nil {
+		return x.UnixNano
+	}
+	return 0
+}
+
+func (x *Resume) GetEntropy() []byte {
+	if x != nil {
+		return x.Entropy
+	}
+	return nil
+}
+
 type ControlReply struct {
 	state           protoimpl.MessageState `protogen:"open.v1"`
 	Error           string                 `protobuf:"bytes,1,opt,name=error,proto3" json:"error,omitempty"`
@@ -309,7 +412,7 @@ type ControlReply struct {
 
 func (x *ControlReply) Reset() {
 	*x = ControlReply{}
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[3]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -321,7 +424,7 @@ func (x *ControlReply) String() string {
 func (*ControlReply) ProtoMessage() {}
 
 func (x *ControlReply) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[3]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -334,7 +437,7 @@ func (x *ControlReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ControlReply.ProtoReflect.Descriptor instead.
 func (*ControlReply) Descriptor() ([]byte, []int) {
-	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{3}
+	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ControlReply) GetError() string {
@@ -368,7 +471,7 @@ type WorkRequest struct {
 
 func (x *WorkRequest) Reset() {
 	*x = WorkRequest{}
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[4]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -380,7 +483,7 @@ func (x *WorkRequest) String() string {
 func (*WorkRequest) ProtoMessage() {}
 
 func (x *WorkRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[4]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -393,7 +496,7 @@ func (x *WorkRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkRequest.ProtoReflect.Descriptor instead.
 func (*WorkRequest) Descriptor() ([]byte, []int) {
-	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{4}
+	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *WorkRequest) GetRequest() isWorkRequest_Request {
@@ -502,7 +605,7 @@ type Status struct {
 
 func (x *Status) Reset() {
 	*x = Status{}
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[5]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -514,7 +617,7 @@ func (x *Status) String() string {
 func (*Status) ProtoMessage() {}
 
 func (x *Status) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[5]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -527,7 +630,7 @@ func (x *Status) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Status.ProtoReflect.Descriptor instead.
 func (*Status) Descriptor() ([]byte, []int) {
-	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{5}
+	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Status) GetErrno() uint32 {
@@ -571,7 +674,7 @@ type Exec struct {
 
 func (x *Exec) Reset() {
 	*x = Exec{}
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[6]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -583,7 +686,7 @@ func (x *Exec) String() string {
 func (*Exec) ProtoMessage() {}
 
 func (x *Exec) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[6]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -596,7 +699,7 @@ func (x *Exec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Exec.ProtoReflect.Descriptor instead.
 func (*Exec) Descriptor() ([]byte, []int) {
-	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{6}
+	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Exec) GetCommand() uint32 {
@@ -665,7 +768,7 @@ type WindowSize struct {
 
 func (x *WindowSize) Reset() {
 	*x = WindowSize{}
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[7]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -677,7 +780,7 @@ func (x *WindowSize) String() string {
 func (*WindowSize) ProtoMessage() {}
 
 func (x *WindowSize) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[7]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -690,7 +793,7 @@ func (x *WindowSize) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WindowSize.ProtoReflect.Descriptor instead.
 func (*WindowSize) Descriptor() ([]byte, []int) {
-	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{7}
+	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *WindowSize) GetRows() uint32 {
@@ -717,7 +820,7 @@ type ExecInput struct {
 
 func (x *ExecInput) Reset() {
 	*x = ExecInput{}
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[8]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -729,7 +832,7 @@ func (x *ExecInput) String() string {
 func (*ExecInput) ProtoMessage() {}
 
 func (x *ExecInput) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[8]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -742,7 +845,7 @@ func (x *ExecInput) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecInput.ProtoReflect.Descriptor instead.
 func (*ExecInput) Descriptor() ([]byte, []int) {
-	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{8}
+	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ExecInput) GetData() []byte {
@@ -775,7 +878,7 @@ type ExecOutput struct {
 
 func (x *ExecOutput) Reset() {
 	*x = ExecOutput{}
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[9]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -787,7 +890,7 @@ func (x *ExecOutput) String() string {
 func (*ExecOutput) ProtoMessage() {}
 
 func (x *ExecOutput) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[9]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -800,7 +903,7 @@ func (x *ExecOutput) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecOutput.ProtoReflect.Descriptor instead.
 func (*ExecOutput) Descriptor() ([]byte, []int) {
-	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{9}
+	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ExecOutput) GetOutput() isExecOutput_Output {
@@ -907,7 +1010,7 @@ type Steer struct {
 
 func (x *Steer) Reset() {
 	*x = Steer{}
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[10]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -919,7 +1022,7 @@ func (x *Steer) String() string {
 func (*Steer) ProtoMessage() {}
 
 func (x *Steer) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[10]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -932,7 +1035,7 @@ func (x *Steer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Steer.ProtoReflect.Descriptor instead.
 func (*Steer) Descriptor() ([]byte, []int) {
-	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{10}
+	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Steer) GetCommand() uint32 {
@@ -1025,7 +1128,7 @@ type Upload struct {
 
 func (x *Upload) Reset() {
 	*x = Upload{}
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[11]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1037,7 +1140,7 @@ func (x *Upload) String() string {
 func (*Upload) ProtoMessage() {}
 
 func (x *Upload) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[11]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1050,7 +1153,7 @@ func (x *Upload) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Upload.ProtoReflect.Descriptor instead.
 func (*Upload) Descriptor() ([]byte, []int) {
-	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{11}
+	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Upload) GetWithin() []string {
@@ -1080,7 +1183,7 @@ type FileRequest struct {
 
 func (x *FileRequest) Reset() {
 	*x = FileRequest{}
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[12]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1092,7 +1195,7 @@ func (x *FileRequest) String() string {
 func (*FileRequest) ProtoMessage() {}
 
 func (x *FileRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[12]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1105,7 +1208,7 @@ func (x *FileRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FileRequest.ProtoReflect.Descriptor instead.
 func (*FileRequest) Descriptor() ([]byte, []int) {
-	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{12}
+	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *FileRequest) GetPath() []byte {
@@ -1236,7 +1339,7 @@ type Page struct {
 
 func (x *Page) Reset() {
 	*x = Page{}
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[13]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1248,7 +1351,7 @@ func (x *Page) String() string {
 func (*Page) ProtoMessage() {}
 
 func (x *Page) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[13]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1261,7 +1364,7 @@ func (x *Page) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Page.ProtoReflect.Descriptor instead.
 func (*Page) Descriptor() ([]byte, []int) {
-	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{13}
+	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Page) GetAfter() []byte {
@@ -1294,7 +1397,7 @@ type FilePart struct {
 
 func (x *FilePart) Reset() {
 	*x = FilePart{}
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[14]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1306,7 +1409,7 @@ func (x *FilePart) String() string {
 func (*FilePart) ProtoMessage() {}
 
 func (x *FilePart) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[14]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1319,7 +1422,7 @@ func (x *FilePart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FilePart.ProtoReflect.Descriptor instead.
 func (*FilePart) Descriptor() ([]byte, []int) {
-	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{14}
+	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *FilePart) GetPart() isFilePart_Part {
@@ -1409,7 +1512,7 @@ type FileEntry struct {
 
 func (x *FileEntry) Reset() {
 	*x = FileEntry{}
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[15]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1421,7 +1524,7 @@ func (x *FileEntry) String() string {
 func (*FileEntry) ProtoMessage() {}
 
 func (x *FileEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[15]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1434,7 +1537,7 @@ func (x *FileEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FileEntry.ProtoReflect.Descriptor instead.
 func (*FileEntry) Descriptor() ([]byte, []int) {
-	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{15}
+	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *FileEntry) GetPath() []byte {
@@ -1476,7 +1579,7 @@ var File_glassbox_guest_v1_guest_proto protoreflect.FileDescriptor
 
 const file_glassbox_guest_v1_guest_proto_rawDesc = "" +
 	"\n" +
-	"\x1dglassbox/guest/v1/guest.proto\x12\x11glassbox.guest.v1\"\xbd\x02\n" +
+	"\x1dglassbox/guest/v1/guest.proto\x12\x11glassbox.guest.v1\"\xe8\x03\n" +
 	"\x0eControlRequest\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x120\n" +
 	"\x04ping\x18\x02 \x01(\v2\x1a.glassbox.guest.v1.NothingH\x00R\x04ping\x120\n" +
@@ -1485,7 +1588,10 @@ const file_glassbox_guest_v1_guest_proto_rawDesc = "" +
 	"\n" +
 	"throttling\x18\x05 \x01(\v2\x1a.glassbox.guest.v1.NothingH\x00R\n" +
 	"throttling\x124\n" +
-	"\x06freeze\x18\x06 \x01(\v2\x1a.glassbox.guest.v1.NothingH\x00R\x06freezeB\t\n" +
+	"\x06freeze\x18\x06 \x01(\v2\x1a.glassbox.guest.v1.NothingH\x00R\x06freeze\x122\n" +
+	"\x05pause\x18( \x01(\v2\x1a.glassbox.guest.v1.NothingH\x00R\x05pause\x12@\n" +
+	"\rawait_hang_up\x18) \x01(\v2\x1a.glassbox.guest.v1.NothingH\x00R\vawaitHangUp\x123\n" +
+	"\x06resume\x18* \x01(\v2\x19.glassbox.guest.v1.ResumeH\x00R\x06resumeB\t\n" +
 	"\arequest\"\t\n" +
 	"\aNothing\"\xdf\x01\n" +
 	"\x05Begin\x12\x1b\n" +
@@ -1497,7 +1603,10 @@ const file_glassbox_guest_v1_guest_proto_rawDesc = "" +
 	"\tprocesses\x18\x05 \x01(\rR\tprocesses\x12\x1d\n" +
 	"\n" +
 	"cpu_millis\x18\x06 \x01(\rR\tcpuMillis\x12 \n" +
-	"\vauthorities\x18\a \x01(\fR\vauthorities\"O\n" +
+	"\vauthorities\x18\a \x01(\fR\vauthorities\"?\n" +
+	"\x06Resume\x12\x1b\n" +
+	"\tunix_nano\x18\x01 \x01(\x03R\bunixNano\x12\x18\n" +
+	"\aentropy\x18\x02 \x01(\fR\aentropy\"O\n" +
 	"\fControlReply\x12\x14\n" +
 	"\x05error\x18\x01 \x01(\tR\x05error\x12)\n" +
 	"\x10throttled_micros\x18\x02 \x01(\x04R\x0fthrottledMicros\"\xfa\x01\n" +
@@ -1588,25 +1697,26 @@ func file_glassbox_guest_v1_guest_proto_rawDescGZIP() []byte {
 	return file_glassbox_guest_v1_guest_proto_rawDescData
 }
 
-var file_glassbox_guest_v1_guest_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_glassbox_guest_v1_guest_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_glassbox_guest_v1_guest_proto_goTypes = []any{
 	(*ControlRequest)(nil), // 0: glassbox.guest.v1.ControlRequest
 	(*Nothing)(nil),        // 1: glassbox.guest.v1.Nothing
 	(*Begin)(nil),          // 2: glassbox.guest.v1.Begin
-	(*ControlReply)(nil),   // 3: glassbox.guest.v1.ControlReply
-	(*WorkRequest)(nil),    // 4: glassbox.guest.v1.WorkRequest
-	(*Status)(nil),         // 5: glassbox.guest.v1.Status
-	(*Exec)(nil),           // 6: glassbox.guest.v1.Exec
-	(*WindowSize)(nil),     // 7: glassbox.guest.v1.WindowSize
-	(*ExecInput)(nil),      // 8: glassbox.guest.v1.ExecInput
-	(*ExecOutput)(nil),     // 9: glassbox.guest.v1.ExecOutput
-	(*Steer)(nil),          // 10: glassbox.guest.v1.Steer
-	(*Upload)(nil),         // 11: glassbox.guest.v1.Upload
-	(*FileRequest)(nil),    // 12: glassbox.guest.v1.FileRequest
-	(*Page)(nil),           // 13: glassbox.guest.v1.Page
-	(*FilePart)(nil),       // 14: glassbox.guest.v1.FilePart
-	(*FileEntry)(nil),      // 15: glassbox.guest.v1.FileEntry
-	nil,                    // 16: glassbox.guest.v1.Exec.SecretFilesEntry
+	(*Resume)(nil),         // 3: glassbox.guest.v1.Resume
+	(*ControlReply)(nil),   // 4: glassbox.guest.v1.ControlReply
+	(*WorkRequest)(nil),    // 5: glassbox.guest.v1.WorkRequest
+	(*Status)(nil),         // 6: glassbox.guest.v1.Status
+	(*Exec)(nil),           // 7: glassbox.guest.v1.Exec
+	(*WindowSize)(nil),     // 8: glassbox.guest.v1.WindowSize
+	(*ExecInput)(nil),      // 9: glassbox.guest.v1.ExecInput
+	(*ExecOutput)(nil),     // 10: glassbox.guest.v1.ExecOutput
+	(*Steer)(nil),          // 11: glassbox.guest.v1.Steer
+	(*Upload)(nil),         // 12: glassbox.guest.v1.Upload
+	(*FileRequest)(nil),    // 13: glassbox.guest.v1.FileRequest
+	(*Page)(nil),           // 14: glassbox.guest.v1.Page
+	(*FilePart)(nil),       // 15: glassbox.guest.v1.FilePart
+	(*FileEntry)(nil),      // 16: glassbox.guest.v1.FileEntry
+	nil,                    // 17: glassbox.guest.v1.Exec.SecretFilesEntry
 }
 var file_glassbox_guest_v1_guest_proto_depIdxs = []int32{
 	1,  // 0: glassbox.guest.v1.ControlRequest.ping:type_name -> glassbox.guest.v1.Nothing
@@ -1614,28 +1724,31 @@ var file_glassbox_guest_v1_guest_proto_depIdxs = []int32{
 	1,  // 2: glassbox.guest.v1.ControlRequest.end:type_name -> glassbox.guest.v1.Nothing
 	1,  // 3: glassbox.guest.v1.ControlRequest.throttling:type_name -> glassbox.guest.v1.Nothing
 	1,  // 4: glassbox.guest.v1.ControlRequest.freeze:type_name -> glassbox.guest.v1.Nothing
-	6,  // 5: glassbox.guest.v1.WorkRequest.exec:type_name -> glassbox.guest.v1.Exec
-	10, // 6: glassbox.guest.v1.WorkRequest.steer:type_name -> glassbox.guest.v1.Steer
-	11, // 7: glassbox.guest.v1.WorkRequest.upload:type_name -> glassbox.guest.v1.Upload
-	12, // 8: glassbox.guest.v1.WorkRequest.file:type_name -> glassbox.guest.v1.FileRequest
-	7,  // 9: glassbox.guest.v1.Exec.terminal:type_name -> glassbox.guest.v1.WindowSize
-	16, // 10: glassbox.guest.v1.Exec.secret_files:type_name -> glassbox.guest.v1.Exec.SecretFilesEntry
-	1,  // 11: glassbox.guest.v1.ExecOutput.started:type_name -> glassbox.guest.v1.Nothing
-	5,  // 12: glassbox.guest.v1.ExecOutput.not_started:type_name -> glassbox.guest.v1.Status
-	1,  // 13: glassbox.guest.v1.Steer.kill:type_name -> glassbox.guest.v1.Nothing
-	7,  // 14: glassbox.guest.v1.Steer.resize:type_name -> glassbox.guest.v1.WindowSize
-	1,  // 15: glassbox.guest.v1.FileRequest.download:type_name -> glassbox.guest.v1.Nothing
-	1,  // 16: glassbox.guest.v1.FileRequest.stat:type_name -> glassbox.guest.v1.Nothing
-	13, // 17: glassbox.guest.v1.FileRequest.list:type_name -> glassbox.guest.v1.Page
-	1,  // 18: glassbox.guest.v1.FileRequest.mkdir:type_name -> glassbox.guest.v1.Nothing
-	15, // 19: glassbox.guest.v1.FilePart.entry:type_name -> glassbox.guest.v1.FileEntry
-	1,  // 20: glassbox.guest.v1.FilePart.end:type_name -> glassbox.guest.v1.Nothing
-	5,  // 21: glassbox.guest.v1.FilePart.status:type_name -> glassbox.guest.v1.Status
-	22, // [22:22] is the sub-list for method output_type
-	22, // [22:22] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	1,  // 5: glassbox.guest.v1.ControlRequest.pause:type_name -> glassbox.guest.v1.Nothing
+	1,  // 6: glassbox.guest.v1.ControlRequest.await_hang_up:type_name -> glassbox.guest.v1.Nothing
+	3,  // 7: glassbox.guest.v1.ControlRequest.resume:type_name -> glassbox.guest.v1.Resume
+	7,  // 8: glassbox.guest.v1.WorkRequest.exec:type_name -> glassbox.guest.v1.Exec
+	11, // 9: glassbox.guest.v1.WorkRequest.steer:type_name -> glassbox.guest.v1.Steer
+	12, // 10: glassbox.guest.v1.WorkRequest.upload:type_name -> glassbox.guest.v1.Upload
+	13, // 11: glassbox.guest.v1.WorkRequest.file:type_name -> glassbox.guest.v1.FileRequest
+	8,  // 12: glassbox.guest.v1.Exec.terminal:type_name -> glassbox.guest.v1.WindowSize
+	17, // 13: glassbox.guest.v1.Exec.secret_files:type_name -> glassbox.guest.v1.Exec.SecretFilesEntry
+	1,  // 14: glassbox.guest.v1.ExecOutput.started:type_name -> glassbox.guest.v1.Nothing
+	6,  // 15: glassbox.guest.v1.ExecOutput.not_started:type_name -> glassbox.guest.v1.Status
+	1,  // 16: glassbox.guest.v1.Steer.kill:type_name -> glassbox.guest.v1.Nothing
+	8,  // 17: glassbox.guest.v1.Steer.resize:type_name -> glassbox.guest.v1.WindowSize
+	1,  // 18: glassbox.guest.v1.FileRequest.download:type_name -> glassbox.guest.v1.Nothing
+	1,  // 19: glassbox.guest.v1.FileRequest.stat:type_name -> glassbox.guest.v1.Nothing
+	14, // 20: glassbox.guest.v1.FileRequest.list:type_name -> glassbox.guest.v1.Page
+	1,  // 21: glassbox.guest.v1.FileRequest.mkdir:type_name -> glassbox.guest.v1.Nothing
+	16, // 22: glassbox.guest.v1.FilePart.entry:type_name -> glassbox.guest.v1.FileEntry
+	1,  // 23: glassbox.guest.v1.FilePart.end:type_name -> glassbox.guest.v1.Nothing
+	6,  // 24: glassbox.guest.v1.FilePart.status:type_name -> glassbox.guest.v1.Status
+	25, // [25:25] is the sub-list for method output_type
+	25, // [25:25] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_glassbox_guest_v1_guest_proto_init() }
@@ -1649,28 +1762,31 @@ func file_glassbox_guest_v1_guest_proto_init() {
 		(*ControlRequest_End)(nil),
 		(*ControlRequest_Throttling)(nil),
 		(*ControlRequest_Freeze)(nil),
+		(*ControlRequest_Pause)(nil),
+		(*ControlRequest_AwaitHangUp)(nil),
+		(*ControlRequest_Resume)(nil),
 	}
-	file_glassbox_guest_v1_guest_proto_msgTypes[4].OneofWrappers = []any{
+	file_glassbox_guest_v1_guest_proto_msgTypes[5].OneofWrappers = []any{
 		(*WorkRequest_Exec)(nil),
 		(*WorkRequest_Steer)(nil),
 		(*WorkRequest_Upload)(nil),
 		(*WorkRequest_File)(nil),
 		(*WorkRequest_Dial)(nil),
 	}
-	file_glassbox_guest_v1_guest_proto_msgTypes[9].OneofWrappers = []any{
+	file_glassbox_guest_v1_guest_proto_msgTypes[10].OneofWrappers = []any{
 		(*ExecOutput_Started)(nil),
 		(*ExecOutput_NotStarted)(nil),
 		(*ExecOutput_Stdout)(nil),
 		(*ExecOutput_Stderr)(nil),
 		(*ExecOutput_WaitStatus)(nil),
 	}
-	file_glassbox_guest_v1_guest_proto_msgTypes[10].OneofWrappers = []any{
+	file_glassbox_guest_v1_guest_proto_msgTypes[11].OneofWrappers = []any{
 		(*Steer_Kill)(nil),
 		(*Steer_CloseOutput)(nil),
 		(*Steer_Signal)(nil),
 		(*Steer_Resize)(nil),
 	}
-	file_glassbox_guest_v1_guest_proto_msgTypes[12].OneofWrappers = []any{
+	file_glassbox_guest_v1_guest_proto_msgTypes[13].OneofWrappers = []any{
 		(*FileRequest_Download)(nil),
 		(*FileRequest_Stat)(nil),
 		(*FileRequest_List)(nil),
@@ -1678,7 +1794,7 @@ func file_glassbox_guest_v1_guest_proto_init() {
 		(*FileRequest_Move)(nil),
 		(*FileRequest_Remove)(nil),
 	}
-	file_glassbox_guest_v1_guest_proto_msgTypes[14].OneofWrappers = []any{
+	file_glassbox_guest_v1_guest_proto_msgTypes[15].OneofWrappers = []any{
 		(*FilePart_Entry)(nil),
 		(*FilePart_Data)(nil),
 		(*FilePart_End)(nil),
@@ -1690,7 +1806,7 @@ func file_glassbox_guest_v1_guest_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_glassbox_guest_v1_guest_proto_rawDesc), len(file_glassbox_guest_v1_guest_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   17,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

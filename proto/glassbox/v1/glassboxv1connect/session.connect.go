@@ -57,6 +57,12 @@ const (
 	// SessionServiceWatchSessionProcedure is the fully-qualified name of the SessionService's
 	// WatchSession RPC.
 	SessionServiceWatchSessionProcedure = "/glassbox.v1.SessionService/WatchSession"
+	// SessionServicePauseSessionProcedure is the fully-qualified name of the SessionService's
+	// PauseSession RPC.
+	SessionServicePauseSessionProcedure = "/glassbox.v1.SessionService/PauseSession"
+	// SessionServiceResumeSessionProcedure is the fully-qualified name of the SessionService's
+	// ResumeSession RPC.
+	SessionServiceResumeSessionProcedure = "/glassbox.v1.SessionService/ResumeSession"
 	// SessionServiceDestroySessionProcedure is the fully-qualified name of the SessionService's
 	// DestroySession RPC.
 	SessionServiceDestroySessionProcedure = "/glassbox.v1.SessionService/DestroySession"
@@ -80,6 +86,13 @@ type SessionServiceClient interface {
 	DeleteSecret(context.Context, *v1.DeleteSecretRequest) (*v1.DeleteSecretResponse, error)
 	// Sends the session as it is, then on each change until it is closed.
 	WatchSession(context.Context, *v1.WatchSessionRequest) (*connect.ServerStreamForClient[v1.WatchSessionResponse], error)
+	// Saves the session to disk, and frees its memory, CPU and place. Its record
+	// stays open, and its deadline holds. It is refused while a command, transfer
+	// or connection to a port is under way. It can be repeated.
+	PauseSession(context.Context, *v1.PauseSessionRequest) (*v1.PauseSessionResponse, error)
+	// Returns when a paused session is ready for work. At capacity it waits in a
+	// queue. Any call that needs the VM does this by itself. It can be repeated.
+	ResumeSession(context.Context, *v1.ResumeSessionRequest) (*v1.ResumeSessionResponse, error)
 	// Returns when all is freed and the record is sealed. It can be repeated.
 	DestroySession(context.Context, *v1.DestroySessionRequest) (*v1.DestroySessionResponse, error)
 }
@@ -143,6 +156,18 @@ func NewSessionServiceClient(httpClient connect.HTTPClient, baseURL string, opts
 			connect.WithSchema(sessionServiceMethods.ByName("WatchSession")),
 			connect.WithClientOptions(opts...),
 		),
+		pauseSession: connect.NewClient[v1.PauseSessionRequest, v1.PauseSessionResponse](
+			httpClient,
+			baseURL+SessionServicePauseSessionProcedure,
+			connect.WithSchema(sessionServiceMethods.ByName("PauseSession")),
+			connect.WithClientOptions(opts...),
+		),
+		resumeSession: connect.NewClient[v1.ResumeSessionRequest, v1.ResumeSessionResponse](
+			httpClient,
+			baseURL+SessionServiceResumeSessionProcedure,
+			connect.WithSchema(sessionServiceMethods.ByName("ResumeSession")),
+			connect.WithClientOptions(opts...),
+		),
 		destroySession: connect.NewClient[v1.DestroySessionRequest, v1.DestroySessionResponse](
 			httpClient,
 			baseURL+SessionServiceDestroySessionProcedure,
@@ -162,6 +187,8 @@ type sessionServiceClient struct {
 	setSecret      *connect.Client[v1.SetSecretRequest, v1.SetSecretResponse]
 	deleteSecret   *connect.Client[v1.DeleteSecretRequest, v1.DeleteSecretResponse]
 	watchSession   *connect.Client[v1.WatchSessionRequest, v1.WatchSessionResponse]
+	pauseSession   *connect.Client[v1.PauseSessionRequest, v1.PauseSessionResponse]
+	resumeSession  *connect.Client[v1.ResumeSessionRequest, v1.ResumeSessionResponse]
 	destroySession *connect.Client[v1.DestroySessionRequest, v1.DestroySessionResponse]
 }
 
@@ -233,6 +260,24 @@ func (c *sessionServiceClient) WatchSession(ctx context.Context, req *v1.WatchSe
 	return c.watchSession.CallServerStream(ctx, connect.NewRequest(req))
 }
 
+// PauseSession calls glassbox.v1.SessionService.PauseSession.
+func (c *sessionServiceClient) PauseSession(ctx context.Context, req *v1.PauseSessionRequest) (*v1.PauseSessionResponse, error) {
+	response, err := c.pauseSession.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// ResumeSession calls glassbox.v1.SessionService.ResumeSession.
+func (c *sessionServiceClient) ResumeSession(ctx context.Context, req *v1.ResumeSessionRequest) (*v1.ResumeSessionResponse, error) {
+	response, err := c.resumeSession.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // DestroySession calls glassbox.v1.SessionService.DestroySession.
 func (c *sessionServiceClient) DestroySession(ctx context.Context, req *v1.DestroySessionRequest) (*v1.DestroySessionResponse, error) {
 	response, err := c.destroySession.CallUnary(ctx, connect.NewRequest(req))
@@ -260,6 +305,13 @@ type SessionServiceHandler interface {
 	DeleteSecret(context.Context, *v1.DeleteSecretRequest) (*v1.DeleteSecretResponse, error)
 	// Sends the session as it is, then on each change until it is closed.
 	WatchSession(context.Context, *v1.WatchSessionRequest, *connect.ServerStream[v1.WatchSessionResponse]) error
+	// Saves the session to disk, and frees its memory, CPU and place. Its record
+	// stays open, and its deadline holds. It is refused while a command, transfer
+	// or connection to a port is under way. It can be repeated.
+	PauseSession(context.Context, *v1.PauseSessionRequest) (*v1.PauseSessionResponse, error)
+	// Returns when a paused session is ready for work. At capacity it waits in a
+	// queue. Any call that needs the VM does this by itself. It can be repeated.
+	ResumeSession(context.Context, *v1.ResumeSessionRequest) (*v1.ResumeSessionResponse, error)
 	// Returns when all is freed and the record is sealed. It can be repeated.
 	DestroySession(context.Context, *v1.DestroySessionRequest) (*v1.DestroySessionResponse, error)
 }
@@ -319,6 +371,18 @@ func NewSessionServiceHandler(svc SessionServiceHandler, opts ...connect.Handler
 		connect.WithSchema(sessionServiceMethods.ByName("WatchSession")),
 		connect.WithHandlerOptions(opts...),
 	)
+	sessionServicePauseSessionHandler := connect.NewUnaryHandlerSimple(
+		SessionServicePauseSessionProcedure,
+		svc.PauseSession,
+		connect.WithSchema(sessionServiceMethods.ByName("PauseSession")),
+		connect.WithHandlerOptions(opts...),
+	)
+	sessionServiceResumeSessionHandler := connect.NewUnaryHandlerSimple(
+		SessionServiceResumeSessionProcedure,
+		svc.ResumeSession,
+		connect.WithSchema(sessionServiceMethods.ByName("ResumeSession")),
+		connect.WithHandlerOptions(opts...),
+	)
 	sessionServiceDestroySessionHandler := connect.NewUnaryHandlerSimple(
 		SessionServiceDestroySessionProcedure,
 		svc.DestroySession,
@@ -343,6 +407,10 @@ func NewSessionServiceHandler(svc SessionServiceHandler, opts ...connect.Handler
 			sessionServiceDeleteSecretHandler.ServeHTTP(w, r)
 		case SessionServiceWatchSessionProcedure:
 			sessionServiceWatchSessionHandler.ServeHTTP(w, r)
+		case SessionServicePauseSessionProcedure:
+			sessionServicePauseSessionHandler.ServeHTTP(w, r)
+		case SessionServiceResumeSessionProcedure:
+			sessionServiceResumeSessionHandler.ServeHTTP(w, r)
 		case SessionServiceDestroySessionProcedure:
 			sessionServiceDestroySessionHandler.ServeHTTP(w, r)
 		default:
@@ -384,6 +452,14 @@ func (UnimplementedSessionServiceHandler) DeleteSecret(context.Context, *v1.Dele
 
 func (UnimplementedSessionServiceHandler) WatchSession(context.Context, *v1.WatchSessionRequest, *connect.ServerStream[v1.WatchSessionResponse]) error {
 	return connect.NewError(connect.CodeUnimplemented, errors.New("glassbox.v1.SessionService.WatchSession is not implemented"))
+}
+
+func (UnimplementedSessionServiceHandler) PauseSession(context.Context, *v1.PauseSessionRequest) (*v1.PauseSessionResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("glassbox.v1.SessionService.PauseSession is not implemented"))
+}
+
+func (UnimplementedSessionServiceHandler) ResumeSession(context.Context, *v1.ResumeSessionRequest) (*v1.ResumeSessionResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("glassbox.v1.SessionService.ResumeSession is not implemented"))
 }
 
 func (UnimplementedSessionServiceHandler) DestroySession(context.Context, *v1.DestroySessionRequest) (*v1.DestroySessionResponse, error) {
