@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/glassbox/glassbox/guest/internal/port"
 	"github.com/glassbox/glassbox/internal/guestwire"
 )
 
@@ -34,6 +36,12 @@ func loadModules() error {
 		return err
 	}
 	for _, path := range modules {
+		if strings.Contains(path, "vsock") && !port.OverVsock() {
+			if err := os.Remove(path); err != nil {
+				return err
+			}
+			continue
+		}
 		module, err := os.Open(path)
 		if err != nil {
 			return err

@@ -31,6 +31,18 @@ const (
 // Channels lists them all.
 var Channels = []Channel{Control, Events, Work}
 
+// Where the VMM has no serial ports, each channel is a vsock port on which the guest listens.
+const (
+	// OverVsock is the kernel argument that says so. It reaches PID 1 as its environment.
+	OverVsock = "GLASSBOX_CHANNELS=vsock"
+	// Accepted is the guest's first byte on each connection. The guest's kernel
+	// answers sooner, but may yet drop the connection, unannounced, after a restore.
+	Accepted = 0x06
+)
+
+// VsockPort is below 1024, where only the guest's real root may listen.
+func (c Channel) VsockPort() uint32 { return 100 + uint32(c) }
+
 const (
 	// IDBase is what the guest's kernel calls the workload's uid and gid 0.
 	IDBase = 1_000_000

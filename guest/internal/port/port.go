@@ -15,9 +15,12 @@ import (
 	"github.com/glassbox/glassbox/internal/guestwire"
 )
 
-// Open opens a channel's virtio-serial port, which the kernel adds some time
-// after it finds the device.
+// Open opens a channel's vsock listener, or else its virtio-serial port, which
+// the kernel adds some time after it finds the device.
 func Open(channel guestwire.Channel) (*os.File, error) {
+	if OverVsock() {
+		return listen(channel)
+	}
 	pattern := fmt.Sprintf("/dev/vport*p%d", channel)
 	for range 3000 {
 		if found, _ := filepath.Glob(pattern); len(found) > 0 {
@@ -29,11 +32,15 @@ func Open(channel guestwire.Channel) (*os.File, error) {
 }
 
 // Serve hands each connection of the host to handle, one after the other. It
-// returns if handle gives up on a host that is still connected.
+// returns if handle gives up on a host that is still connected to a serial
+// port, which has no way to hang up.
 func Serve(device *os.File, handle func(io.ReadWriteCloser) error) error {
 	raw, err := device.SyscallConn()
 	if err != nil {
 		return err
+	}
+	if isSocket(raw) {
+		return serveVsock(raw, handle)
 	}
 	for {
 		if err := raw.Read(hostConnected); err != nil {

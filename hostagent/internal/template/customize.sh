@@ -12,7 +12,8 @@ apt-get -q -o APT::Sandbox::User=root download "$kernel"
 dpkg-deb --extract ./*.deb unpacked
 cp unpacked/boot/vmlinuz-* kernel
 order=10
-for module in virtio_mmio virtio_blk libcrc32c erofs overlay failover net_failover virtio_net; do
+for module in virtio_mmio virtio_blk libcrc32c erofs overlay failover net_failover virtio_net \
+	vsock vmw_vsock_virtio_transport_common vmw_vsock_virtio_transport; do
 	cp "$(find unpacked -name "$module.ko.xz")" "$order-$module.ko.xz"
 	order=$((order + 1))
 done
