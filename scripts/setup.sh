@@ -5,6 +5,7 @@
 #   setup.sh run        that, and what sessions need
 #   setup.sh test       that, and what the checks need
 #   setup.sh pipeline   only Kafka and ClickHouse, for the checks and the demo
+#   setup.sh kvmguest   only the kernel and tools that test/kvm/run.sh boots
 set -euo pipefail
 cd "$(dirname "$0")/.."
 export PATH="$PWD/bin:$PATH"
@@ -157,6 +158,25 @@ install_rsyslog() {
 	done
 }
 
+# Unpacked too. Unlike the sessions' kernel, this one can mount the host's files by 9p.
+install_kvmguest() {
+	local kernel module order=10
+	update_lists
+	kernel=$(apt-cache depends linux-image-6.12-amd64 | sed -n 's/^ *Depends: //p')
+	[[ -n $kernel ]] || die "apt has no linux-image-6.12-amd64; use Debian 12, or a host with KVM"
+	(cd "$1" && apt-get -qq -o APT::Sandbox::User=root download "$kernel" busybox-static)
+	dpkg-deb --extract "$1"/linux-image-*.deb "$1/unpacked"
+	dpkg-deb --extract "$1"/busybox-static*.deb "$1/unpacked"
+	cp "$1"/unpacked/boot/vmlinuz-* "$1/kernel"
+	mkdir -p "$1/initramfs/modules"
+	cp "$1/unpacked/bin/busybox" "$1/initramfs"
+	while read -r module; do
+		xz -dc "$(find "$1/unpacked" -name "$module.ko.xz")" >"$1/initramfs/modules/$order-$module.ko"
+		order=$((order + 1))
+	done <tools/kvmguest/modules.txt
+	rm -r "$1/unpacked" "$1"/*.deb
+}
+
 # Installs tools/NAME where internal/testpipeline looks for it. All checkouts share that folder.
 need_server() (
 	local folder=${XDG_CACHE_HOME:-$HOME/.cache}/glassbox-test/$1 wanted
@@ -200,7 +220,11 @@ test)
 pipeline)
 	need_pipeline
 	;;
+kvmguest)
+	need_packages xz-utils
+	need_server kvmguest
+	;;
 *)
-	die "usage: $0 go|run|test|pipeline"
+	die "usage: $0 go|run|test|pipeline|kvmguest"
 	;;
 esac
