@@ -123,7 +123,7 @@ func decode(head *bpf.WatchHead, path string) action {
 
 // String says what an unexpected action was.
 func (a action) String() string {
-	if a.sighting == bpf.WatchSightingSIGHTING_SIGSYS {
+	if a.sighting == bpf.WatchSightingSIGHTING_SIGSYS || a.isSeccompTrap() {
 		return "the VMM died of SIGSYS, as it does on a system call that its seccomp filter forbids"
 	}
 	words := "the VMM called " + a.call

@@ -14,6 +14,15 @@ import (
 
 // This file is all of a VMM's known behaviour, beyond signalling itself.
 
+// VMM names a program whose behaviour is known.
+type VMM int
+
+// The VMMs that can be watched.
+const (
+	QEMU VMM = iota
+	Firecracker
+)
+
 // lateReads are what libc and GLib read on first need, which can come at any time.
 var lateReads = []string{
 	// For a new malloc arena, or to shrink one.
@@ -25,8 +34,8 @@ var lateReads = []string{
 	"/etc/ld.so.cache",
 }
 
-// mostLateReads is far more than libc needs, and too few to fill the ring that all watches share.
-const mostLateReads = 4096
+// mostLateCalls is far more than a VMM needs, and too few to fill the ring that all watches share.
+const mostLateCalls = 4096
 
 // lateLibraries are the same, but lie wherever the host keeps its libraries.
 var lateLibraries = []string{"libgcc_s.so.1", "gconv-modules*", "charset.alias"}
@@ -38,7 +47,20 @@ func (a action) ignored() bool {
 
 // known reports whether an honest VMM does or suffers this. Until the guest
 // runs, nothing hostile has reached the VMM, and what it loads differs by host.
-func (a action) known(guestRuns bool) bool {
+func (a action) known(vmm VMM, guestRuns bool) bool {
+	if vmm == Firecracker {
+		switch {
+		case a.isSeccompTrap():
+			return false
+		case a.call == "listen":
+			// For its API and its vsock, in a folder that only we can reach.
+			return !guestRuns
+		case a.call == "accept4":
+			// The guest's channels are dialled once it runs. The guest itself dials
+			// nothing, unless it has got past its sensor: that shows as a socket call.
+			return true
+		}
+	}
 	switch a.sighting {
 	case bpf.WatchSightingSIGHTING_START, bpf.WatchSightingSIGHTING_SIGNAL_RECEIVED, bpf.WatchSightingSIGHTING_OOM:
 		return true
@@ -55,6 +77,11 @@ func (a action) known(guestRuns bool) bool {
 		return !guestRuns && (a.family == unix.AF_UNIX || a.family == unix.AF_NETLINK)
 	}
 	return false
+}
+
+// isSeccompTrap is how Firecracker's filter refuses. It handles the signal, and exits.
+func (a action) isSeccompTrap() bool {
+	return a.sighting == bpf.WatchSightingSIGHTING_SIGNAL_RECEIVED && a.signal == int32(unix.SIGSYS) && a.other == 0
 }
 
 func (a action) onlyReads() bool {

@@ -23,6 +23,7 @@ import (
 // Sensor is one set of loaded programs, which serves any number of watches and
 // shares nothing with another. It is safe for concurrent use.
 type Sensor struct {
+	vmm     VMM
 	objects bpf.WatchObjects
 	links   []link.Link
 	ring    *ringbuf.Reader
@@ -40,8 +41,11 @@ type Sensor struct {
 
 var errNotRoot = errors.New("this user may not load eBPF programs; run Glassbox as root, outside a container")
 
-// Load attaches the programs. Its error says why this host cannot, and the remedy.
-func Load() (*Sensor, error) {
+// Load is LoadFor(QEMU).
+func Load() (*Sensor, error) { return LoadFor(QEMU) }
+
+// LoadFor attaches the programs, to watch one kind of VMM. Its error says why this host cannot, and the remedy.
+func LoadFor(vmm VMM) (*Sensor, error) {
 	if _, err := os.Stat("/sys/kernel/btf/vmlinux"); err != nil {
 		return nil, errors.New("this kernel shows no BTF in /sys/kernel/btf; use one built with CONFIG_DEBUG_INFO_BTF")
 	}
@@ -51,7 +55,7 @@ func Load() (*Sensor, error) {
 		return nil, errNotRoot
 	}
 	probe.Close()
-	s := &Sensor{caughtUp: make(chan struct{}), stopped: make(chan struct{}), watches: map[uint64]*Watch{}}
+	s := &Sensor{vmm: vmm, caughtUp: make(chan struct{}), stopped: make(chan struct{}), watches: map[uint64]*Watch{}}
 	if err := s.attach(); err != nil {
 		s.detach()
 		if refusal := (*ebpf.VerifierError)(nil); errors.Is(err, fs.ErrPermission) && !errors.As(err, &refusal) {

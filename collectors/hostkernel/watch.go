@@ -26,7 +26,7 @@ type Watch struct {
 	pidfd            int
 	guestRuns, ended bool
 	escape           string
-	lateReads        int
+	lateCalls        int
 	folder           folder
 }
 
@@ -70,10 +70,11 @@ func (w *Watch) see(a action) {
 	if w.ended || a.ignored() {
 		return
 	}
-	if w.guestRuns && a.kind == event.VMMOpen {
-		w.lateReads++
+	late := w.guestRuns && (a.kind == event.VMMOpen || a.kind == event.VMMSocket)
+	if late {
+		w.lateCalls++
 	}
-	seen := judged{a, !a.known(w.guestRuns) || w.lateReads > mostLateReads && a.kind == event.VMMOpen}
+	seen := judged{a, !a.known(w.sensor.vmm, w.guestRuns) || late && w.lateCalls > mostLateCalls}
 	if !seen.unexpected || w.escape != "" {
 		w.folder.add(seen, w.guestRuns)
 		w.announce()
