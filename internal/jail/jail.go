@@ -26,6 +26,8 @@ const (
 	LayerUID        = "own-uid"
 	LayerNamespaces = "namespaces"
 	LayerCgroup     = "cgroup"
+	// LayerSeccomp is the program's own filter, so it is for its caller to report.
+	LayerSeccomp = "seccomp"
 )
 
 // Spec describes a process and its jail.
@@ -43,6 +45,9 @@ type Spec struct {
 	Visible []string
 	// Devices lists the device nodes it may use.
 	Devices []string
+	// Outlets gives it SocketDir and Tap, for a program that cannot be handed
+	// sockets. Such a process does not start where there are no namespaces.
+	Outlets bool
 	// MemoryBytes and Tasks bound it, where there are cgroups.
 	MemoryBytes uint64
 	Tasks       int
@@ -59,6 +64,7 @@ type Process struct {
 
 	process *os.Process
 	cgroup  *cgroup
+	outlets outlets
 	done    chan struct{}
 	state   *os.ProcessState
 
@@ -72,7 +78,7 @@ func Start(spec Spec) (*Process, error) {
 	group := makeCgroup(spec)
 	namespaces := true
 	p, err := start(spec, group, namespaces)
-	if errors.Is(err, errNoNamespaces) {
+	if errors.Is(err, errNoNamespaces) && !spec.Outlets {
 		namespaces = false
 		p, err = start(spec, group, namespaces)
 	}
@@ -96,7 +102,7 @@ var errNoNamespaces = errors.New("namespaces are not available")
 
 func start(spec Spec, group *cgroup, namespaces bool) (*Process, error) {
 	orders, err := json.Marshal(orders{
-		Path: spec.Path, Args: spec.Args, Visible: spec.Visible, Devices: spec.Devices,
+		Path: spec.Path, Args: spec.Args, Visible: spec.Visible, Devices: spec.Devices, Outlets: spec.Outlets,
 		Namespaces: namespaces, OwnUID: os.Geteuid() == 0, Join: group.joinFiles(), ReportFD: 3 + len(spec.Files),
 	})
 	if err != nil {
@@ -107,16 +113,17 @@ func start(spec Spec, group *cgroup, namespaces bool) (*Process, error) {
 		return nil, err
 	}
 	defer reports.Close()
-	held, release, err := os.Pipe()
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, errors.Join(err, reporter.Close())
 	}
+	held, release := os.NewFile(uintptr(pair[0]), "held"), os.NewFile(uintptr(pair[1]), "release")
 	defer release.Close()
 	cmd := &exec.Cmd{
 		Path: "/proc/self/exe", Args: []string{jailerName, string(orders)}, Env: []string{}, Dir: "/",
 		Stdin: spec.Stdin, Stdout: spec.Stdout, Stderr: spec.Stderr,
 		ExtraFiles:  append(spec.Files[:len(spec.Files):len(spec.Files)], reporter, held),
-		SysProcAttr: attributes(namespaces),
+		SysProcAttr: attributes(namespaces, spec.Outlets),
 	}
 	pidfd := -1
 	cmd.SysProcAttr.PidFD = &pidfd
@@ -145,7 +152,10 @@ func start(spec Spec, group *cgroup, namespaces bool) (*Process, error) {
 	p.process, p.PID = cmd.Process, cmd.Process.Pid
 	defer unix.Close(pidfd)
 	decoder := json.NewDecoder(reports)
-	if p.UID, err = awaitJail(decoder); err == nil && spec.BeforeExec != nil {
+	if p.UID, err = awaitJail(decoder); err == nil && spec.Outlets {
+		p.outlets, err = receiveOutlets(release)
+	}
+	if err == nil && spec.BeforeExec != nil {
 		err = spec.BeforeExec(pidfd)
 	}
 	if err == nil {
@@ -153,12 +163,13 @@ func start(spec Spec, group *cgroup, namespaces bool) (*Process, error) {
 	}
 	if err != nil {
 		p.Kill()
+		p.outlets.close()
 		return nil, err
 	}
 	return p, nil
 }
 
-func attributes(namespaces bool) *syscall.SysProcAttr {
+func attributes(namespaces, outlets bool) *syscall.SysProcAttr {
 	// Its own session keeps a terminal's Ctrl-C away: the parent decides when it ends.
 	attr := &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL}
 	if !namespaces {
@@ -170,6 +181,9 @@ func attributes(namespaces bool) *syscall.SysProcAttr {
 		attr.UidMappings = []syscall.SysProcIDMap{{ContainerID: os.Geteuid(), HostID: os.Geteuid(), Size: 1}}
 		attr.GidMappings = []syscall.SysProcIDMap{{ContainerID: os.Getegid(), HostID: os.Getegid(), Size: 1}}
 		attr.AmbientCaps = []uintptr{unix.CAP_SYS_ADMIN}
+		if outlets {
+			attr.AmbientCaps = append(attr.AmbientCaps, unix.CAP_NET_ADMIN, unix.CAP_NET_RAW)
+		}
 	}
 	return attr
 }
@@ -217,5 +231,6 @@ func (p *Process) Kill() {
 // Close kills the process and removes its cgroup.
 func (p *Process) Close() error {
 	p.Kill()
+	p.outlets.close()
 	return p.cgroup.remove()
 }

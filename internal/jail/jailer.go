@@ -29,6 +29,7 @@ type orders struct {
 	Args               []string
 	Visible, Devices   []string
 	Namespaces, OwnUID bool
+	Outlets            bool
 	Join               []string
 	// ReportFD is followed by the descriptor on which the jailer is released.
 	ReportFD int
@@ -73,11 +74,24 @@ func (o orders) carryOut(reports *json.Encoder) error {
 		}
 		uid = firstUID + pid
 	}
+	var frames int
+	if o.Outlets {
+		var err error
+		if frames, err = makeTap(uid); err != nil {
+			return fmt.Errorf("make the jail's tap: %w", err)
+		}
+		o.Devices = append(o.Devices, tunDevice)
+	}
 	if o.Namespaces {
 		if err := o.enterOwnRoot(uid); errors.Is(err, fs.ErrPermission) {
 			return fmt.Errorf("%w: %w", errNoNamespaces, err)
 		} else if err != nil {
 			return fmt.Errorf("build the jail's root: %w", err)
+		}
+	}
+	if o.Outlets {
+		if err := sendOutlets(o.ReportFD+1, frames, uid); err != nil {
+			return fmt.Errorf("make the jail's folder for sockets: %w", err)
 		}
 	}
 	if o.OwnUID {
@@ -142,6 +156,11 @@ func (o orders) enterOwnRoot(uid int) error {
 	}
 	for _, path := range o.Devices {
 		if err := o.addDevice(path, root+path, uid); err != nil {
+			return err
+		}
+	}
+	if o.Outlets {
+		if err := os.MkdirAll(root+SocketDir, 0o755); err != nil {
 			return err
 		}
 	}

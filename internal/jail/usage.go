@@ -4,6 +4,8 @@ package jail
 
 import (
 	"fmt"
+	"path/filepath"
+	"slices"
 	"syscall"
 	"time"
 
@@ -46,4 +48,13 @@ func (p *Process) Usage() Usage {
 		p.usage.Wall = time.Since(p.started)
 	}
 	return p.usage
+}
+
+// FiltersItself reports whether a thread of the program has added a seccomp
+// filter to those that it inherited from us and the jailer.
+func (p *Process) FiltersItself() bool {
+	const count = "Seccomp_filters"
+	inherited := counters("/proc/self/status")[count] + 1
+	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", p.PID))
+	return slices.ContainsFunc(threads, func(status string) bool { return counters(status)[count] > inherited })
 }

@@ -21,13 +21,20 @@ const (
 	KVM      = "kvm"
 )
 
+// KernelArguments are those of every driver, which adds how to reset. A panic
+// resets the machine, which ends the VMM. The console shows nothing else.
+const KernelArguments = "console=ttyS0 quiet loglevel=1 panic=-1 oops=panic pci=off audit=0 " +
+	// Timers that would wake an idle guest for nothing.
+	"nowatchdog sysctl.vm.compaction_proactiveness=0 sysctl.vm.stat_interval=30 " +
+	"cryptomgr.notests initcall_blacklist=jent_mod_init transparent_hugepage=never ia32_emulation=on"
+
 // Driver starts machines.
 type Driver interface {
 	// Isolation is KVM or Emulated.
 	Isolation() string
 	// Fingerprint changes whenever this driver's old snapshots may not restore.
 	Fingerprint() string
-	// Boot starts a kernel. The guest's writes to memory reach spec.RAM.
+	// Boot starts a kernel. Once Save has returned, spec.RAM holds the guest's memory.
 	Boot(ctx context.Context, spec Spec, kernel, initramfs *os.File) (Machine, error)
 	// Restore resumes what Save wrote, and leaves spec.RAM unchanged. It calls
 	// beforeRun once the VMM is up, and only then lets the guest touch memory.

@@ -2,27 +2,7 @@
 
 package qemu
 
-import (
-	"bufio"
-	"os"
-	"strings"
-	"time"
-)
-
-// firstCPU returns the fields of /proc/cpuinfo's first entry.
-func firstCPU() map[string]string {
-	fields := map[string]string{}
-	file, err := os.Open("/proc/cpuinfo")
-	if err != nil {
-		return fields
-	}
-	defer file.Close()
-	for lines := bufio.NewScanner(file); lines.Scan() && lines.Text() != ""; {
-		name, value, _ := strings.Cut(lines.Text(), ":")
-		fields[strings.TrimSpace(name)] = strings.TrimSpace(value)
-	}
-	return fields
-}
+import "time"
 
 func timestampCounter() uint64
 

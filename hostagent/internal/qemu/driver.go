@@ -8,13 +8,10 @@ package qemu
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
-	"strings"
 
 	"github.com/glassbox/glassbox/hostagent/internal/machine"
 	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
@@ -43,25 +40,13 @@ func New(kvm bool) (*Driver, error) {
 		return nil, err
 	}
 	d := &Driver{path: path, kvm: kvm}
-	cpu := firstCPU()
-	d.fingerprint = fmt.Sprint(path, binary.Size(), binary.ModTime().Unix(), cpu["model name"], cpu["flags"],
+	d.fingerprint = fmt.Sprint(path, binary.Size(), binary.ModTime().Unix(), machine.HostCPU(),
 		d.hardware(machine.Spec{}, false), kernelArguments)
 	return d, nil
 }
 
-// CheckKVM says why KVM cannot be used, if so. It looks at the CPU before it
-// touches /dev/kvm, which some hosts offer without hardware behind it.
-func CheckKVM() error {
-	flags := strings.Fields(firstCPU()["flags"])
-	if !slices.Contains(flags, "vmx") && !slices.Contains(flags, "svm") {
-		return errors.New("this CPU shows neither vmx nor svm; turn on virtualization in the firmware, or use a host with nested virtualization")
-	}
-	device, err := os.OpenFile("/dev/kvm", os.O_RDWR, 0)
-	if err != nil {
-		return fmt.Errorf("%w; load the kvm module and join the kvm group", err)
-	}
-	return device.Close()
-}
+// CheckKVM is machine.CheckKVM.
+func CheckKVM() error { return machine.CheckKVM() }
 
 // Isolation implements machine.Driver.
 func (d *Driver) Isolation() string {

@@ -26,11 +26,7 @@ const (
 
 func fdPath(fd int) string { return fmt.Sprintf("/proc/self/fd/%d", fd) }
 
-// A panic resets the machine, which ends QEMU. The console shows nothing else.
-const kernelArguments = "console=ttyS0 quiet loglevel=1 panic=-1 oops=panic reboot=t pci=off audit=0 " +
-	// Timers that would wake an idle guest for nothing.
-	"nowatchdog sysctl.vm.compaction_proactiveness=0 sysctl.vm.stat_interval=30 " +
-	"cryptomgr.notests initcall_blacklist=jent_mod_init transparent_hugepage=never ia32_emulation=on"
+const kernelArguments = machine.KernelArguments + " reboot=t"
 
 // board describes a machine that has no memory or devices yet.
 func (d *Driver) board() []string {

@@ -38,7 +38,7 @@ type vm struct {
 	// sockets are the monitor, the console, the channels, then the network.
 	sockets []*net.UnixConn
 
-	console, stderr       tail
+	console, stderr       machine.Tail
 	requested, diskFailed atomic.Bool
 	// done is closed once the process has ended and all it wrote has been read.
 	done chan struct{}
@@ -62,14 +62,14 @@ func (d *Driver) start(ctx context.Context, spec machine.Spec, arguments []strin
 		closed := m.Close()
 		if ctx.Err() != nil {
 			err = context.Cause(ctx)
-		} else if said := bytes.TrimSpace(m.stderr.bytes); len(said) > 0 {
+		} else if said := bytes.TrimSpace(m.stderr); len(said) > 0 {
 			err = fmt.Errorf("%w: %s", err, said)
 		}
 		return nil, errors.Join(err, closed)
 	}
 	m.runtime = &glassboxv1.Runtime{
 		Driver: "qemu", Version: version, Isolation: d.Isolation(),
-		Jail: append(m.process.Layers, "seccomp"), JailMissing: m.process.Missing,
+		Jail: append(m.process.Layers, jail.LayerSeccomp), JailMissing: m.process.Missing,
 	}
 	return m, nil
 }
@@ -153,7 +153,7 @@ func (m *vm) Done() <-chan struct{} { return m.done }
 
 func (m *vm) Ending() hypervisor.Ending {
 	status, _ := m.process.State().Sys().(syscall.WaitStatus)
-	ending := hypervisor.Ending{DiskFailed: m.diskFailed.Load(), Console: m.console.bytes, Stderr: m.stderr.bytes}
+	ending := hypervisor.Ending{DiskFailed: m.diskFailed.Load(), Console: m.console, Stderr: m.stderr}
 	if status.Signaled() {
 		ending.Signal = int(status.Signal())
 		ending.Requested = m.requested.Load() && !ending.DiskFailed
@@ -206,14 +206,4 @@ func (m *vm) closeSockets() {
 	for _, socket := range m.sockets {
 		socket.Close()
 	}
-}
-
-// tail keeps the last bytes written to it.
-type tail struct{ bytes []byte }
-
-func (t *tail) Write(data []byte) (int, error) {
-	const keep = 4096
-	t.bytes = append(t.bytes, data...)
-	t.bytes = t.bytes[max(0, len(t.bytes)-keep):]
-	return len(data), nil
 }
