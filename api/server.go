@@ -144,6 +144,8 @@ func (s *server) listen(ctx context.Context, isolation string) error {
 	background.Go(func() { failed <- serve(listener) })
 	background.Go(func() { s.gate.Run(serving) })
 	background.Go(func() { s.sessions.Upkeep(serving) })
+	pooling, emptyPools := context.WithCancel(serving)
+	background.Go(func() { s.sessions.KeepPools(pooling) })
 	background.Go(func() { s.privacy.Upkeep(serving, s.config, s.log) })
 	s.log.InfoContext(ctx, "listening", "url", scheme+"://"+listener.Addr().String(), "isolation", isolation)
 	select {
@@ -152,6 +154,7 @@ func (s *server) listen(ctx context.Context, isolation string) error {
 	}
 
 	s.draining.Store(true)
+	emptyPools()
 	timeout := s.config.GetDrainTimeout().AsDuration()
 	s.log.InfoContext(ctx, "draining; a second signal stops at once", "timeout", timeout)
 	grace, cancel := context.WithTimeout(serving, timeout)

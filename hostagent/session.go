@@ -73,14 +73,18 @@ type Session struct {
 	err     error
 }
 
-func newSession(policy *glassboxv1.Policy, opening *glassboxv1.SessionOpen) *Session {
+// newSession returns one that is nobody's until it is assigned.
+func (h *Host) newSession() (*Session, error) {
+	scratch, err := h.scratchDir()
+	if err != nil {
+		return nil, err
+	}
 	s := &Session{
-		policyVersion: 1,
-		policy:        policy, opening: opening, ends: make(chan *Ended, 1), done: make(chan struct{}),
+		policyVersion: 1, scratch: scratch, watch: vmmWatch{kernel: h.kernel}, ends: make(chan *Ended, 1), done: make(chan struct{}),
 		downloads: make(chan struct{}, downloadsAtOnce), closing: make(chan struct{}), expiry: time.NewTimer(math.MaxInt64),
 	}
 	s.stopped, s.stop = context.WithCancel(context.Background())
-	return s
+	return s, nil
 }
 
 // ID names the session and its record.

@@ -3,6 +3,7 @@
 package hostagent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,6 +23,7 @@ import (
 	"github.com/glassbox/glassbox/internal/guestwire"
 	"github.com/glassbox/glassbox/internal/mask"
 	"github.com/glassbox/glassbox/ledger"
+	"github.com/glassbox/glassbox/ledger/record"
 	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
 )
 
@@ -34,40 +36,72 @@ type Spec struct {
 	Labels map[string]string
 	// Secrets are held in memory only.
 	Secrets []*glassboxv1.Secret
+	// Asked is when its caller began to wait, if that was before Start. A boot
+	// of its template since then makes it a cold boot.
+	Asked time.Time
 }
+
+// What a session started from.
+const (
+	FromPool     = "pool"
+	FromSnapshot = "snapshot"
+	FromColdBoot = "cold_boot"
+)
 
 // startTimeout is long, for an emulated guest on a crowded host.
 const startTimeout = 2 * time.Minute
 
+var errSlowStart = fmt.Errorf("the VM did not start within %v", startTimeout)
+
 // Start returns a session that is ready for work; ctx bounds only the start.
 // A start that fails once its record has begun leaves that record closed.
 func (h *Host) Start(ctx context.Context, records *ledger.Ledger, spec Spec) (*Session, error) {
-	limits, err := CompleteLimits(spec.Limits)
-	secret, refused := vault.Check(spec.Secrets)
-	if err := errors.Join(err, refused, h.Admit(spec.Policy), checkWitnesses(ctx, records, spec.Policy)); err != nil {
+	asked := cmp.Or(spec.Asked, time.Now())
+	limits, secret, err := h.checkSpec(ctx, records, spec)
+	if err != nil {
 		return nil, err
 	}
 	snapshot, err := h.snapshot(ctx, template.SizeFor(limits))
 	if err != nil {
 		return nil, err
 	}
-	scratch, err := h.scratchDir()
+	s, err := h.newSession()
 	if err != nil {
 		return nil, err
 	}
-	s := newSession(spec.Policy, &glassboxv1.SessionOpen{
-		Caller: spec.Caller, Template: snapshot.Identity, Limits: limits,
-		Policy: spelledOut(spec.Policy), GlassboxVersion: h.config.Version, Labels: spec.Labels,
-	})
-	s.scratch, s.watch.kernel = scratch, h.kernel
-	if err := s.equip(h.cacheFor(spec)); err != nil {
+	if err := h.assign(s, spec, limits, snapshot); err != nil {
 		return nil, err
+	}
+	s.opening.StartedFrom = FromSnapshot
+	if snapshot.BootedSince(asked) {
+		s.opening.StartedFrom = FromColdBoot
 	}
 	if s.record.Stream, err = records.Create(ctx, spec.Caller.GetTenant()); err != nil {
 		return nil, err
 	}
+	return s.launch(ctx, spec, snapshot, secret)
+}
+
+// checkSpec returns the complete limits, and what masks the secrets.
+func (h *Host) checkSpec(ctx context.Context, records *ledger.Ledger, spec Spec) (*glassboxv1.Limits, *mask.Set, error) {
+	limits, err := CompleteLimits(spec.Limits)
+	secret, refused := vault.Check(spec.Secrets)
+	return limits, secret, errors.Join(err, refused, h.Admit(spec.Policy), checkWitnesses(ctx, records, spec.Policy))
+}
+
+// assign makes a session the one that spec asks for.
+func (h *Host) assign(s *Session, spec Spec, limits *glassboxv1.Limits, snapshot *template.Snapshot) error {
+	s.policy, s.opening = spec.Policy, &glassboxv1.SessionOpen{
+		Caller: spec.Caller, Template: snapshot.Identity, Limits: limits,
+		Policy: spelledOut(spec.Policy), GlassboxVersion: h.config.Version, Labels: spec.Labels,
+	}
+	return s.equip(h.cacheFor(spec))
+}
+
+// launch starts a session whose record has begun, and hands it to its owner.
+func (s *Session) launch(ctx context.Context, spec Spec, snapshot *template.Snapshot, secret *mask.Set) (*Session, error) {
 	s.sink.recorder = s.record
-	starting, cancel := context.WithTimeoutCause(ctx, startTimeout, fmt.Errorf("the VM did not start within %v", startTimeout))
+	starting, cancel := context.WithTimeoutCause(ctx, startTimeout, errSlowStart)
 	defer cancel()
 	cause := s.start(starting, snapshot, secret)
 	for i := 0; cause == nil && i < len(spec.Secrets); i++ {
@@ -92,9 +126,13 @@ func (h *Host) Start(ctx context.Context, records *ledger.Ledger, spec Spec) (*S
 // start masks secret in the first event, which comes before the secrets are set.
 func (s *Session) start(ctx context.Context, snapshot *template.Snapshot, secret *mask.Set) *Ended {
 	// The clone waits for orders, so the first event can name its real jail.
-	vm, cloneErr := snapshot.Clone(s.watching(ctx), s.ID().String(), s.scratch)
+	var cloneErr error
+	if s.vm == nil {
+		_, cloneErr = s.restore(ctx, snapshot, s.ID())
+	}
+	vm := s.vm
 	if cloneErr == nil {
-		s.vm, s.opening.Runtime = vm, vm.Runtime()
+		s.opening.Runtime = vm.Runtime()
 	}
 	opening := &glassboxv1.Detail{Body: &glassboxv1.Detail_SessionOpen{SessionOpen: s.opening}}
 	secret.Detail(opening)
@@ -115,8 +153,10 @@ func (s *Session) start(ctx context.Context, snapshot *template.Snapshot, secret
 			}
 		})
 	})
-	if err := s.greetGuest(ctx); err != nil {
-		return guestFailure(err)
+	if s.sensor == nil {
+		if err := s.greetGuest(ctx); err != nil {
+			return guestFailure(err)
+		}
 	}
 	sensor.Store(s.sensor)
 	if s.guestCPU() != 0 {
@@ -134,8 +174,24 @@ func (s *Session) start(ctx context.Context, snapshot *template.Snapshot, secret
 	return nil
 }
 
+// restore gives the session a watched VM, in the jail of that id.
+func (s *Session) restore(ctx context.Context, snapshot *template.Snapshot, id record.StreamID) (*template.Clone, error) {
+	clone, err := snapshot.Clone(s.watching(ctx), id.String(), s.scratch)
+	if err == nil {
+		s.vm = clone
+	}
+	return clone, err
+}
+
+func (s *Session) connectGuest() (err error) {
+	if s.guest == nil {
+		s.guest, err = guestclient.New(s.vm.Channel(guestwire.Control), s.vm.Channel(guestwire.Work))
+	}
+	return err
+}
+
 func (s *Session) greetGuest(ctx context.Context) (err error) {
-	if s.guest, err = guestclient.New(s.vm.Channel(guestwire.Control), s.vm.Channel(guestwire.Work)); err != nil {
+	if err := s.connectGuest(); err != nil {
 		return err
 	}
 	var both errgroup.Group

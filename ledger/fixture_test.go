@@ -194,7 +194,7 @@ func clone(t testing.TB, l *Ledger, from Receipt, groups ...int) Receipt {
 	t.Helper()
 	seal := must(wire.ParseSeal(from.Seal))
 	return fill(t, must(l.create(t.Context(), wire.Charter{
-		Role: wire.Session, Origin: l.origin, Tenant: "acme",
+		Stream: record.NewStreamID(), Role: wire.Session, Origin: l.origin, Tenant: "acme",
 		Parent: record.Anchor{Stream: from.Stream, Seal: seal.Number, Hash: chain.SealHash(seal)},
 	})), groups...)
 }

@@ -17,13 +17,19 @@ import (
 // Create starts a session's stream and lists it in its tenant's. The caller
 // must Close it; if the process dies first, Recover does.
 func (l *Ledger) Create(ctx context.Context, tenant string) (*Stream, error) {
+	return l.CreateAs(ctx, tenant, record.NewStreamID())
+}
+
+// CreateAs is Create for a session that needed its id sooner. The id must come
+// from record.NewStreamID, and serves once.
+func (l *Ledger) CreateAs(ctx context.Context, tenant string, id record.StreamID) (*Stream, error) {
 	if err := errors.Join(l.writable(), wire.CheckName("tenant", tenant)); err != nil {
 		return nil, err
 	}
 	if err := l.logger.log.Ready(ctx); err != nil {
 		return nil, explain(fmt.Errorf("the ledger cannot start a session: %w", err))
 	}
-	s, err := l.create(ctx, wire.Charter{Role: wire.Session, Origin: l.origin, Tenant: tenant})
+	s, err := l.create(ctx, wire.Charter{Stream: id, Role: wire.Session, Origin: l.origin, Tenant: tenant})
 	if err != nil {
 		return nil, explain(fmt.Errorf("the ledger cannot start a session: %w", err))
 	}
@@ -32,8 +38,11 @@ func (l *Ledger) Create(ctx context.Context, tenant string) (*Stream, error) {
 
 func (l *Ledger) create(ctx context.Context, charter wire.Charter) (_ *Stream, err error) {
 	var claim *os.File
+	dir := l.streamDir(charter.Stream)
 	for claim == nil {
-		charter.Stream = record.NewStreamID()
+		if _, err := os.Lstat(dir); err == nil {
+			return nil, fmt.Errorf("there is already a stream %s", charter.Stream)
+		}
 		if claim, err = l.newClaim(charter.Stream); err != nil {
 			return nil, err
 		}
@@ -43,7 +52,6 @@ func (l *Ledger) create(ctx context.Context, charter wire.Charter) (_ *Stream, e
 			durable.Release(claim)
 		}
 	}()
-	dir := l.streamDir(charter.Stream)
 	// The claim is durable first, so that Recover finds whatever follows it.
 	if err = l.disk.SyncPath(l.path(openFolder)); err == nil {
 		err = store.Create(l.disk, dir, charter)

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -139,6 +140,7 @@ func (f *runFlags) runJob(ctx context.Context, cmd *cobra.Command, j job) error 
 	if err := errors.Join(settings.Locate(f.policy, host.Admit(j.spec.Policy)), hostagent.CheckSecrets(j.spec.Secrets)); err != nil {
 		return err
 	}
+	j.spec.Asked = time.Now()
 	if err := host.Prepare(ctx, j.spec.Limits); err != nil {
 		return err
 	}

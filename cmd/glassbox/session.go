@@ -63,6 +63,9 @@ tenant other default limits than those below.` + serverHelp,
 				if _, err := fmt.Fprintln(cmd.OutOrStdout(), escape.Line(id)); err != nil {
 					return err
 				}
+				if from := describeStart(created.GetSession()); from != "" {
+					warn(cmd, "started from a %s", from)
+				}
 				if err := saveReceipt(flags.receipt, created.GetReceipt()); err != nil {
 					return fmt.Errorf("%w; session %s is running all the same", err, id)
 				}

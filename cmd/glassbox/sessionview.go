@@ -165,6 +165,7 @@ func describeSession(s *glassboxv1.Session) string {
 	field("end", endOf(s))
 	field("labels", labelsOf(s))
 	field("template", s.GetTemplate().GetName())
+	field("from", describeStart(s))
 	field("runtime", describeRuntime(s.GetRuntime()))
 	field("limits", fmt.Sprintf("%s memory, %s disk, %d processes, %g CPU",
 		size(limits.GetMemoryBytes()), size(limits.GetDiskBytes()), limits.GetProcesses(), float64(limits.GetCpuMillis())/1000))
@@ -205,6 +206,11 @@ func labelsOf(s *glassboxv1.Session) string {
 func moment(t *timestamppb.Timestamp) string { return t.AsTime().Format(time.RFC3339) }
 
 func size(bytes uint64) string { return units.BytesSize(float64(bytes)) }
+
+// describeStart is empty for a session that is older than the field.
+func describeStart(s *glassboxv1.Session) string {
+	return strings.ReplaceAll(s.GetStartedFrom(), "_", " ")
+}
 
 func describeRuntime(runtime *glassboxv1.Runtime) string {
 	description := runtime.GetDriver() + " with KVM"

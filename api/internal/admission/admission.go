@@ -4,8 +4,10 @@
 package admission
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -48,10 +50,14 @@ type Queue struct {
 	memory   uint64
 	waiting  []*waiter // oldest first
 	closed   bool
+	// freed is closed, and replaced, whenever a session gives its room back.
+	freed chan struct{}
 }
 
 // New returns an empty queue.
-func New(capacity Capacity) *Queue { return &Queue{capacity: capacity, running: map[string]int{}} }
+func New(capacity Capacity) *Queue {
+	return &Queue{capacity: capacity, running: map[string]int{}, freed: make(chan struct{})}
+}
 
 // Admit waits for room, which the caller gives back by calling release once.
 func (q *Queue) Admit(ctx context.Context, request Request) (release func(), err error) {
@@ -152,6 +158,16 @@ func (q *Queue) release(request Request) {
 	q.sessions--
 	q.memory -= request.MemoryBytes
 	q.grant()
+	close(q.freed)
+	q.freed = make(chan struct{})
+}
+
+// Unused returns the room that no session holds, and a channel that is closed
+// when there may be more. Admit pays no heed to what is put there meanwhile.
+func (q *Queue) Unused() (sessions int, memoryBytes uint64, freed <-chan struct{}) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.capacity.Sessions - q.sessions, cmp.Or(q.capacity.MemoryBytes, math.MaxUint64) - q.memory, q.freed
 }
 
 // Close refuses all who wait, and all who come.

@@ -33,7 +33,7 @@ func defaults() *glassboxv1.Config {
 			MaxLimits: &glassboxv1.Limits{
 				MemoryBytes: 4 << 30, DiskBytes: 16 << 30, Processes: 4096, CpuMillis: 4000, Lifetime: durationpb.New(24 * time.Hour),
 			},
-			RequestsPerSecond: proto.Uint32(1000), MaxOpenCalls: proto.Uint32(1024),
+			RequestsPerSecond: proto.Uint32(1000), MaxOpenCalls: proto.Uint32(1024), MaxTemplateBytes: proto.Uint64(20 << 30),
 		},
 	}
 }
@@ -63,6 +63,9 @@ func Complete(given *glassboxv1.Config) (*Config, error) {
 		if c.Tenants[name], err = c.completeTenant(tenant, "tenants", name); err != nil {
 			return nil, err
 		}
+	}
+	if err := c.completePools(); err != nil {
+		return nil, err
 	}
 	return c, nil
 }

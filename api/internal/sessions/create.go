@@ -4,6 +4,7 @@ package sessions
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -155,7 +156,7 @@ func (s *Service) create(ctx context.Context, request *glassboxv1.CreateSessionR
 		state: &glassboxv1.Session{
 			Id: started.ID().String(), Tenant: tenant, State: glassboxv1.State_STATE_RUNNING, Labels: spec.Labels,
 			Template: opening.GetTemplate(), Runtime: opening.GetRuntime(), Limits: opening.GetLimits(), Policy: shown(spec.Policy), PolicyVersion: 1,
-			CreateTime: timestamppb.New(now), Deadline: timestamppb.New(now.Add(spec.Limits.GetLifetime().AsDuration())),
+			StartedFrom: opening.GetStartedFrom(), CreateTime: timestamppb.New(now), Deadline: timestamppb.New(now.Add(spec.Limits.GetLifetime().AsDuration())),
 		},
 	}
 	receipt, err := started.Receipt(ctx)
@@ -181,7 +182,25 @@ func (s *Service) start(ctx context.Context, spec hostagent.Spec) (*hostagent.Se
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer context.AfterFunc(s.closingAll, func() { cancel(admission.ErrClosed) })()
-	began := time.Now()
+	spec.Asked = time.Now()
+	started, err := s.startPooled(ctx, spec)
+	if errors.Is(err, errNoSpare) {
+		started, err = s.startAfresh(ctx, spec)
+	}
+	if ended := (*hostagent.Ended)(nil); errors.As(err, &ended) {
+		s.metrics.sessions.WithLabelValues(ended.Reason).Inc()
+	}
+	if err != nil {
+		return nil, cmp.Or(context.Cause(ctx), err)
+	}
+	s.metrics.sessionStarted(started.Opening().GetStartedFrom(), time.Since(spec.Asked))
+	return started, nil
+}
+
+func (s *Service) startAfresh(ctx context.Context, spec hostagent.Spec) (*hostagent.Session, error) {
+	if err := s.pools.MakeRoom(ctx); err != nil {
+		return nil, err
+	}
 	// A new size of machine boots first, which must not take a place from the rest.
 	if err := s.parts.Host.Prepare(ctx, spec.Limits); err != nil {
 		return nil, err
@@ -192,15 +211,7 @@ func (s *Service) start(ctx context.Context, spec hostagent.Spec) (*hostagent.Se
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}
-	started, err := s.parts.Host.Start(ctx, s.parts.Records, spec)
-	if ended := (*hostagent.Ended)(nil); errors.As(err, &ended) {
-		s.metrics.sessions.WithLabelValues(ended.Reason).Inc()
-	}
-	if err != nil && ctx.Err() != nil {
-		return nil, context.Cause(ctx)
-	}
-	s.metrics.starts.Observe(time.Since(began).Seconds())
-	return started, err
+	return s.parts.Host.Start(ctx, s.parts.Records, spec)
 }
 
 func (s *Service) outputOf(session string) *output.Folder {

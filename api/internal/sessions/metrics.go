@@ -3,21 +3,25 @@
 package sessions
 
 import (
+	"time"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/glassbox/glassbox/api/internal/admission"
+	"github.com/glassbox/glassbox/hostagent"
 	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
 )
 
 // metrics name no tenant or session, since /metrics needs no key.
 type metrics struct {
 	starts                   prometheus.Histogram
+	started                  *prometheus.CounterVec
 	sessions, executions     *prometheus.CounterVec
 	cpu, records, recordLoss prometheus.Counter
 }
 
-func newMetrics(registry prometheus.Registerer, queue *admission.Queue, capacity uint32) *metrics {
+func newMetrics(registry prometheus.Registerer, queue *admission.Queue, capacity uint32, pooled func() int) *metrics {
 	with := promauto.With(registry)
 	gauge := func(name, help string, read func() int) {
 		with.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, func() float64 { return float64(read()) })
@@ -25,6 +29,11 @@ func newMetrics(registry prometheus.Registerer, queue *admission.Queue, capacity
 	gauge("glassbox_sessions", "Sessions that are starting, running or closing.", func() int { admitted, _ := queue.Load(); return admitted })
 	gauge("glassbox_sessions_queued", "Creates that wait for room.", func() int { _, waiting := queue.Load(); return waiting })
 	gauge("glassbox_sessions_capacity", "The most sessions at once.", func() int { return int(capacity) })
+	gauge("glassbox_pool_ready", "Pooled VMs that wait for a create.", pooled)
+	started := with.NewCounterVec(prometheus.CounterOpts{Name: "glassbox_sessions_started_total", Help: "Sessions that have started."}, []string{"from"})
+	for _, from := range []string{hostagent.FromPool, hostagent.FromSnapshot, hostagent.FromColdBoot} {
+		started.WithLabelValues(from)
+	}
 	counter := func(name, help string) prometheus.Counter {
 		return with.NewCounter(prometheus.CounterOpts{Name: name, Help: help})
 	}
@@ -35,12 +44,18 @@ func newMetrics(registry prometheus.Registerer, queue *admission.Queue, capacity
 		starts: with.NewHistogram(prometheus.HistogramOpts{
 			Name: "glassbox_session_start_seconds", Help: "From admission until a session is ready.", Buckets: prometheus.ExponentialBuckets(0.025, 2, 12),
 		}),
+		started:    started,
 		sessions:   byReason("glassbox_sessions_closed_total", "Sessions that have closed."),
 		executions: byReason("glassbox_executions_total", "Executions that have ended."),
 		cpu:        counter("glassbox_session_cpu_seconds_total", "CPU time of closed sessions."),
 		records:    counter("glassbox_guest_records_total", "Records from the sensors of closed sessions."),
 		recordLoss: counter("glassbox_guest_records_lost_total", "Records that those sensors lost."),
 	}
+}
+
+func (m *metrics) sessionStarted(from string, took time.Duration) {
+	m.started.WithLabelValues(from).Inc()
+	m.starts.Observe(took.Seconds())
 }
 
 func (m *metrics) sessionEnded(summary *glassboxv1.SessionClose) {

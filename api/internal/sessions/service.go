@@ -20,6 +20,7 @@ import (
 	"github.com/glassbox/glassbox/api/internal/admission"
 	"github.com/glassbox/glassbox/api/internal/config"
 	"github.com/glassbox/glassbox/api/internal/output"
+	"github.com/glassbox/glassbox/api/internal/pool"
 	"github.com/glassbox/glassbox/api/internal/problem"
 	"github.com/glassbox/glassbox/api/internal/store"
 	"github.com/glassbox/glassbox/hostagent"
@@ -43,6 +44,7 @@ type Parts struct {
 type Service struct {
 	parts   Parts
 	queue   *admission.Queue
+	pools   *pool.Pools[*hostagent.Spare]
 	metrics *metrics
 	// starting bounds the VMs that start at once: more only slows them all.
 	starting chan struct{}
@@ -85,7 +87,11 @@ func New(ctx context.Context, parts Parts) (*Service, error) {
 		}),
 	}
 	s.closingAll, s.closeAll = context.WithCancel(context.WithoutCancel(ctx))
-	s.metrics = newMetrics(parts.Metrics, s.queue, capacity.GetSessions())
+	s.pools = pool.New[*hostagent.Spare](s.queue.Unused, parts.Log)
+	s.metrics = newMetrics(parts.Metrics, s.queue, capacity.GetSessions(), s.pools.Ready)
+	if err := parts.Host.ClearSpares(); err != nil {
+		parts.Log.ErrorContext(ctx, "the cgroups of an earlier server's pooled VMs could not be removed", "error", err)
+	}
 	return s, s.recover(ctx)
 }
 

@@ -43,7 +43,9 @@ type Config struct {
 	TenantDefaults *Tenant            `protobuf:"bytes,9,opt,name=tenant_defaults,json=tenantDefaults,proto3" json:"tenant_defaults,omitempty"`
 	Tenants        map[string]*Tenant `protobuf:"bytes,10,rep,name=tenants,proto3" json:"tenants,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Where the record goes from here; nowhere by default.
-	Pipeline      *Pipeline `protobuf:"bytes,11,opt,name=pipeline,proto3" json:"pipeline,omitempty"`
+	Pipeline *Pipeline `protobuf:"bytes,11,opt,name=pipeline,proto3" json:"pipeline,omitempty"`
+	// VMs that wait, already running, for a create; none by default.
+	Pools         []*Pool `protobuf:"bytes,12,rep,name=pools,proto3" json:"pools,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -151,6 +153,13 @@ func (x *Config) GetTenants() map[string]*Tenant {
 func (x *Config) GetPipeline() *Pipeline {
 	if x != nil {
 		return x.Pipeline
+	}
+	return nil
+}
+
+func (x *Config) GetPools() []*Pool {
+	if x != nil {
+		return x.Pools
 	}
 	return nil
 }
@@ -281,6 +290,61 @@ func (x *Capacity) GetQueueWait() *durationpb.Duration {
 	return nil
 }
 
+// Pool keeps VMs of one template and size ready.
+type Pool struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How many.
+	Count uint32 `protobuf:"varint,1,opt,name=count,proto3" json:"count,omitempty"`
+	// Its memory_bytes, disk_bytes and cpu_millis choose the size. By default, those that a create gets by default.
+	Limits        *Limits `protobuf:"bytes,2,opt,name=limits,proto3" json:"limits,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Pool) Reset() {
+	*x = Pool{}
+	mi := &file_glassbox_v1_config_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Pool) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Pool) ProtoMessage() {}
+
+func (x *Pool) ProtoReflect() protoreflect.Message {
+	mi := &file_glassbox_v1_config_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Pool.ProtoReflect.Descriptor instead.
+func (*Pool) Descriptor() ([]byte, []int) {
+	return file_glassbox_v1_config_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Pool) GetCount() uint32 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *Pool) GetLimits() *Limits {
+	if x != nil {
+		return x.Limits
+	}
+	return nil
+}
+
 // Output governs commands' stored output.
 type Output struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -294,7 +358,7 @@ type Output struct {
 
 func (x *Output) Reset() {
 	*x = Output{}
-	mi := &file_glassbox_v1_config_proto_msgTypes[3]
+	mi := &file_glassbox_v1_config_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -306,7 +370,7 @@ func (x *Output) String() string {
 func (*Output) ProtoMessage() {}
 
 func (x *Output) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_config_proto_msgTypes[3]
+	mi := &file_glassbox_v1_config_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -319,7 +383,7 @@ func (x *Output) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Output.ProtoReflect.Descriptor instead.
 func (*Output) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_config_proto_rawDescGZIP(), []int{3}
+	return file_glassbox_v1_config_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Output) GetSessionBytes() uint64 {
@@ -352,14 +416,18 @@ type Tenant struct {
 	// Calls and streams open at once; 1024 by default.
 	MaxOpenCalls *uint32 `protobuf:"varint,6,opt,name=max_open_calls,json=maxOpenCalls,proto3,oneof" json:"max_open_calls,omitempty"`
 	// A session's details are erased this long after its end. Unset or 0s keeps them.
-	Retention     *durationpb.Duration `protobuf:"bytes,7,opt,name=retention,proto3" json:"retention,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Retention *durationpb.Duration `protobuf:"bytes,7,opt,name=retention,proto3" json:"retention,omitempty"`
+	// For all versions of its templates; 20Gi by default, and 0 for no templates.
+	MaxTemplateBytes *uint64 `protobuf:"varint,20,opt,name=max_template_bytes,json=maxTemplateBytes,proto3,oneof" json:"max_template_bytes,omitempty"`
+	// Where the server may pull its images from; nowhere by default.
+	ImageRegistries []*ImageRegistry `protobuf:"bytes,21,rep,name=image_registries,json=imageRegistries,proto3" json:"image_registries,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Tenant) Reset() {
 	*x = Tenant{}
-	mi := &file_glassbox_v1_config_proto_msgTypes[4]
+	mi := &file_glassbox_v1_config_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -371,7 +439,7 @@ func (x *Tenant) String() string {
 func (*Tenant) ProtoMessage() {}
 
 func (x *Tenant) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_config_proto_msgTypes[4]
+	mi := &file_glassbox_v1_config_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -384,7 +452,7 @@ func (x *Tenant) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tenant.ProtoReflect.Descriptor instead.
 func (*Tenant) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_config_proto_rawDescGZIP(), []int{4}
+	return file_glassbox_v1_config_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Tenant) GetMaxSessions() uint32 {
@@ -436,11 +504,97 @@ func (x *Tenant) GetRetention() *durationpb.Duration {
 	return nil
 }
 
+func (x *Tenant) GetMaxTemplateBytes() uint64 {
+	if x != nil && x.MaxTemplateBytes != nil {
+		return *x.MaxTemplateBytes
+	}
+	return 0
+}
+
+func (x *Tenant) GetImageRegistries() []*ImageRegistry {
+	if x != nil {
+		return x.ImageRegistries
+	}
+	return nil
+}
+
+// ImageRegistry is an OCI registry that templates may be imported from.
+type ImageRegistry struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// https://HOST[:PORT], or http://. A path allows only the repositories below it.
+	Url string `protobuf:"bytes,1,opt,name=url,proto3" json:"url,omitempty"`
+	// Where it sends clients for tokens and layers, as https://HOST[:PORT]. Nothing else is contacted.
+	Redirects []string `protobuf:"bytes,2,rep,name=redirects,proto3" json:"redirects,omitempty"`
+	// Without these, pulls are anonymous. The file is read for each pull.
+	Username      string `protobuf:"bytes,3,opt,name=username,proto3" json:"username,omitempty"`
+	PasswordFile  string `protobuf:"bytes,4,opt,name=password_file,json=passwordFile,proto3" json:"password_file,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ImageRegistry) Reset() {
+	*x = ImageRegistry{}
+	mi := &file_glassbox_v1_config_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ImageRegistry) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ImageRegistry) ProtoMessage() {}
+
+func (x *ImageRegistry) ProtoReflect() protoreflect.Message {
+	mi := &file_glassbox_v1_config_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ImageRegistry.ProtoReflect.Descriptor instead.
+func (*ImageRegistry) Descriptor() ([]byte, []int) {
+	return file_glassbox_v1_config_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *ImageRegistry) GetUrl() string {
+	if x != nil {
+		return x.Url
+	}
+	return ""
+}
+
+func (x *ImageRegistry) GetRedirects() []string {
+	if x != nil {
+		return x.Redirects
+	}
+	return nil
+}
+
+func (x *ImageRegistry) GetUsername() string {
+	if x != nil {
+		return x.Username
+	}
+	return ""
+}
+
+func (x *ImageRegistry) GetPasswordFile() string {
+	if x != nil {
+		return x.PasswordFile
+	}
+	return ""
+}
+
 var File_glassbox_v1_config_proto protoreflect.FileDescriptor
 
 const file_glassbox_v1_config_proto_rawDesc = "" +
 	"\n" +
-	"\x18glassbox/v1/config.proto\x12\vglassbox.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1aglassbox/v1/pipeline.proto\x1a\x18glassbox/v1/policy.proto\x1a\x1egoogle/protobuf/duration.proto\"\xb4\x05\n" +
+	"\x18glassbox/v1/config.proto\x12\vglassbox.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1aglassbox/v1/pipeline.proto\x1a\x18glassbox/v1/policy.proto\x1a\x1egoogle/protobuf/duration.proto\"\xdd\x05\n" +
 	"\x06Config\x12\x16\n" +
 	"\x06listen\x18\x01 \x01(\tR\x06listen\x12\"\n" +
 	"\x03tls\x18\x02 \x01(\v2\x10.glassbox.v1.TlsR\x03tls\x12'\n" +
@@ -453,7 +607,8 @@ const file_glassbox_v1_config_proto_rawDesc = "" +
 	"\x0ftenant_defaults\x18\t \x01(\v2\x13.glassbox.v1.TenantR\x0etenantDefaults\x12c\n" +
 	"\atenants\x18\n" +
 	" \x03(\v2 .glassbox.v1.Config.TenantsEntryB'\xbaH$\x9a\x01!\"\x1fr\x1d2\x1b^[a-z0-9][a-z0-9._-]{0,62}$R\atenants\x121\n" +
-	"\bpipeline\x18\v \x01(\v2\x15.glassbox.v1.PipelineR\bpipeline\x1aO\n" +
+	"\bpipeline\x18\v \x01(\v2\x15.glassbox.v1.PipelineR\bpipeline\x12'\n" +
+	"\x05pools\x18\f \x03(\v2\x11.glassbox.v1.PoolR\x05pools\x1aO\n" +
 	"\fTenantsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12)\n" +
 	"\x05value\x18\x02 \x01(\v2\x13.glassbox.v1.TenantR\x05value:\x028\x01\"M\n" +
@@ -467,11 +622,14 @@ const file_glassbox_v1_config_proto_rawDesc = "" +
 	"\n" +
 	"queue_wait\x18\x04 \x01(\v2\x19.google.protobuf.DurationB\b\xbaH\x05\xaa\x01\x02*\x00R\tqueueWaitB\v\n" +
 	"\t_sessionsB\b\n" +
-	"\x06_queue\"\x87\x01\n" +
+	"\x06_queue\"R\n" +
+	"\x04Pool\x12\x1d\n" +
+	"\x05count\x18\x01 \x01(\rB\a\xbaH\x04*\x02(\x01R\x05count\x12+\n" +
+	"\x06limits\x18\x02 \x01(\v2\x13.glassbox.v1.LimitsR\x06limits\"\x87\x01\n" +
 	"\x06Output\x12(\n" +
 	"\rsession_bytes\x18\x01 \x01(\x04H\x00R\fsessionBytes\x88\x01\x01\x12A\n" +
 	"\tretention\x18\x02 \x01(\v2\x19.google.protobuf.DurationB\b\xbaH\x05\xaa\x01\x022\x00R\tretentionB\x10\n" +
-	"\x0e_session_bytes\"\xc7\x03\n" +
+	"\x0e_session_bytes\"\xd8\x04\n" +
 	"\x06Tenant\x12/\n" +
 	"\fmax_sessions\x18\x01 \x01(\rB\a\xbaH\x04*\x02(\x01H\x00R\vmaxSessions\x88\x01\x01\x12:\n" +
 	"\x0edefault_limits\x18\x02 \x01(\v2\x13.glassbox.v1.LimitsR\rdefaultLimits\x122\n" +
@@ -480,10 +638,18 @@ const file_glassbox_v1_config_proto_rawDesc = "" +
 	"\x06policy\x18\x04 \x01(\v2\x13.glassbox.v1.PolicyR\x06policy\x12<\n" +
 	"\x13requests_per_second\x18\x05 \x01(\rB\a\xbaH\x04*\x02(\x01H\x01R\x11requestsPerSecond\x88\x01\x01\x122\n" +
 	"\x0emax_open_calls\x18\x06 \x01(\rB\a\xbaH\x04*\x02(\x01H\x02R\fmaxOpenCalls\x88\x01\x01\x12A\n" +
-	"\tretention\x18\a \x01(\v2\x19.google.protobuf.DurationB\b\xbaH\x05\xaa\x01\x022\x00R\tretentionB\x0f\n" +
+	"\tretention\x18\a \x01(\v2\x19.google.protobuf.DurationB\b\xbaH\x05\xaa\x01\x022\x00R\tretention\x121\n" +
+	"\x12max_template_bytes\x18\x14 \x01(\x04H\x03R\x10maxTemplateBytes\x88\x01\x01\x12E\n" +
+	"\x10image_registries\x18\x15 \x03(\v2\x1a.glassbox.v1.ImageRegistryR\x0fimageRegistriesB\x0f\n" +
 	"\r_max_sessionsB\x16\n" +
 	"\x14_requests_per_secondB\x11\n" +
-	"\x0f_max_open_callsB@Z>github.com/glassbox/glassbox/proto/glassbox/v1;glassboxv1b\x06proto3"
+	"\x0f_max_open_callsB\x15\n" +
+	"\x13_max_template_bytes\"\xd0\x01\n" +
+	"\rImageRegistry\x12=\n" +
+	"\x03url\x18\x01 \x01(\tB+\xbaH(r&2$^https?://[^/@?#]+(/[a-z0-9._/-]*)?$R\x03url\x12?\n" +
+	"\tredirects\x18\x02 \x03(\tB!\xbaH\x1e\x92\x01\x1b\"\x19r\x172\x15^https?://[^/@?#]+/?$R\tredirects\x12\x1a\n" +
+	"\busername\x18\x03 \x01(\tR\busername\x12#\n" +
+	"\rpassword_file\x18\x04 \x01(\tR\fpasswordFileB@Z>github.com/glassbox/glassbox/proto/glassbox/v1;glassboxv1b\x06proto3"
 
 var (
 	file_glassbox_v1_config_proto_rawDescOnce sync.Once
@@ -497,40 +663,45 @@ func file_glassbox_v1_config_proto_rawDescGZIP() []byte {
 	return file_glassbox_v1_config_proto_rawDescData
 }
 
-var file_glassbox_v1_config_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_glassbox_v1_config_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_glassbox_v1_config_proto_goTypes = []any{
 	(*Config)(nil),              // 0: glassbox.v1.Config
 	(*Tls)(nil),                 // 1: glassbox.v1.Tls
 	(*Capacity)(nil),            // 2: glassbox.v1.Capacity
-	(*Output)(nil),              // 3: glassbox.v1.Output
-	(*Tenant)(nil),              // 4: glassbox.v1.Tenant
-	nil,                         // 5: glassbox.v1.Config.TenantsEntry
-	(*durationpb.Duration)(nil), // 6: google.protobuf.Duration
-	(*Policy)(nil),              // 7: glassbox.v1.Policy
-	(*Pipeline)(nil),            // 8: glassbox.v1.Pipeline
-	(*Limits)(nil),              // 9: glassbox.v1.Limits
+	(*Pool)(nil),                // 3: glassbox.v1.Pool
+	(*Output)(nil),              // 4: glassbox.v1.Output
+	(*Tenant)(nil),              // 5: glassbox.v1.Tenant
+	(*ImageRegistry)(nil),       // 6: glassbox.v1.ImageRegistry
+	nil,                         // 7: glassbox.v1.Config.TenantsEntry
+	(*durationpb.Duration)(nil), // 8: google.protobuf.Duration
+	(*Policy)(nil),              // 9: glassbox.v1.Policy
+	(*Pipeline)(nil),            // 10: glassbox.v1.Pipeline
+	(*Limits)(nil),              // 11: glassbox.v1.Limits
 }
 var file_glassbox_v1_config_proto_depIdxs = []int32{
 	1,  // 0: glassbox.v1.Config.tls:type_name -> glassbox.v1.Tls
 	2,  // 1: glassbox.v1.Config.capacity:type_name -> glassbox.v1.Capacity
-	3,  // 2: glassbox.v1.Config.output:type_name -> glassbox.v1.Output
-	6,  // 3: glassbox.v1.Config.drain_timeout:type_name -> google.protobuf.Duration
-	7,  // 4: glassbox.v1.Config.policy:type_name -> glassbox.v1.Policy
-	4,  // 5: glassbox.v1.Config.tenant_defaults:type_name -> glassbox.v1.Tenant
-	5,  // 6: glassbox.v1.Config.tenants:type_name -> glassbox.v1.Config.TenantsEntry
-	8,  // 7: glassbox.v1.Config.pipeline:type_name -> glassbox.v1.Pipeline
-	6,  // 8: glassbox.v1.Capacity.queue_wait:type_name -> google.protobuf.Duration
-	6,  // 9: glassbox.v1.Output.retention:type_name -> google.protobuf.Duration
-	9,  // 10: glassbox.v1.Tenant.default_limits:type_name -> glassbox.v1.Limits
-	9,  // 11: glassbox.v1.Tenant.max_limits:type_name -> glassbox.v1.Limits
-	7,  // 12: glassbox.v1.Tenant.policy:type_name -> glassbox.v1.Policy
-	6,  // 13: glassbox.v1.Tenant.retention:type_name -> google.protobuf.Duration
-	4,  // 14: glassbox.v1.Config.TenantsEntry.value:type_name -> glassbox.v1.Tenant
-	15, // [15:15] is the sub-list for method output_type
-	15, // [15:15] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	4,  // 2: glassbox.v1.Config.output:type_name -> glassbox.v1.Output
+	8,  // 3: glassbox.v1.Config.drain_timeout:type_name -> google.protobuf.Duration
+	9,  // 4: glassbox.v1.Config.policy:type_name -> glassbox.v1.Policy
+	5,  // 5: glassbox.v1.Config.tenant_defaults:type_name -> glassbox.v1.Tenant
+	7,  // 6: glassbox.v1.Config.tenants:type_name -> glassbox.v1.Config.TenantsEntry
+	10, // 7: glassbox.v1.Config.pipeline:type_name -> glassbox.v1.Pipeline
+	3,  // 8: glassbox.v1.Config.pools:type_name -> glassbox.v1.Pool
+	8,  // 9: glassbox.v1.Capacity.queue_wait:type_name -> google.protobuf.Duration
+	11, // 10: glassbox.v1.Pool.limits:type_name -> glassbox.v1.Limits
+	8,  // 11: glassbox.v1.Output.retention:type_name -> google.protobuf.Duration
+	11, // 12: glassbox.v1.Tenant.default_limits:type_name -> glassbox.v1.Limits
+	11, // 13: glassbox.v1.Tenant.max_limits:type_name -> glassbox.v1.Limits
+	9,  // 14: glassbox.v1.Tenant.policy:type_name -> glassbox.v1.Policy
+	8,  // 15: glassbox.v1.Tenant.retention:type_name -> google.protobuf.Duration
+	6,  // 16: glassbox.v1.Tenant.image_registries:type_name -> glassbox.v1.ImageRegistry
+	5,  // 17: glassbox.v1.Config.TenantsEntry.value:type_name -> glassbox.v1.Tenant
+	18, // [18:18] is the sub-list for method output_type
+	18, // [18:18] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_glassbox_v1_config_proto_init() }
@@ -541,15 +712,15 @@ func file_glassbox_v1_config_proto_init() {
 	file_glassbox_v1_pipeline_proto_init()
 	file_glassbox_v1_policy_proto_init()
 	file_glassbox_v1_config_proto_msgTypes[2].OneofWrappers = []any{}
-	file_glassbox_v1_config_proto_msgTypes[3].OneofWrappers = []any{}
 	file_glassbox_v1_config_proto_msgTypes[4].OneofWrappers = []any{}
+	file_glassbox_v1_config_proto_msgTypes[5].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_glassbox_v1_config_proto_rawDesc), len(file_glassbox_v1_config_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   6,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -75,6 +75,7 @@ type Detail struct {
 	//	*Detail_KeyRotation
 	//	*Detail_WitnessChange
 	//	*Detail_Privacy
+	//	*Detail_Template
 	Body          isDetail_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -469,6 +470,15 @@ func (x *Detail) GetPrivacy() *PrivacyAction {
 	return nil
 }
 
+func (x *Detail) GetTemplate() *TemplateAction {
+	if x != nil {
+		if x, ok := x.Body.(*Detail_Template); ok {
+			return x.Template
+		}
+	}
+	return nil
+}
+
 type isDetail_Body interface {
 	isDetail_Body()
 }
@@ -617,6 +627,10 @@ type Detail_Privacy struct {
 	Privacy *PrivacyAction `protobuf:"bytes,42,opt,name=privacy,proto3,oneof"`
 }
 
+type Detail_Template struct {
+	Template *TemplateAction `protobuf:"bytes,50,opt,name=template,proto3,oneof"`
+}
+
 func (*Detail_Exec) isDetail_Body() {}
 
 func (*Detail_Fork) isDetail_Body() {}
@@ -688,6 +702,8 @@ func (*Detail_KeyRotation) isDetail_Body() {}
 func (*Detail_WitnessChange) isDetail_Body() {}
 
 func (*Detail_Privacy) isDetail_Body() {}
+
+func (*Detail_Template) isDetail_Body() {}
 
 // Process names a process of the workload.
 type Process struct {
@@ -1684,8 +1700,10 @@ type Template struct {
 	InitramfsSha256 []byte                 `protobuf:"bytes,4,opt,name=initramfs_sha256,json=initramfsSha256,proto3" json:"initramfs_sha256,omitempty"`
 	RootSha256      []byte                 `protobuf:"bytes,5,opt,name=root_sha256,json=rootSha256,proto3" json:"root_sha256,omitempty"`
 	ManifestSha256  []byte                 `protobuf:"bytes,6,opt,name=manifest_sha256,json=manifestSha256,proto3" json:"manifest_sha256,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// 0 for the base template.
+	Version       uint32 `protobuf:"varint,7,opt,name=version,proto3" json:"version,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Template) Reset() {
@@ -1760,6 +1778,109 @@ func (x *Template) GetManifestSha256() []byte {
 	return nil
 }
 
+func (x *Template) GetVersion() uint32 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+// TemplateAction is the making or deleting of a template's version.
+type TemplateAction struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Name    string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Version uint32                 `protobuf:"varint,2,opt,name=version,proto3" json:"version,omitempty"`
+	// sha256:HEX of its manifest.
+	Digest string `protobuf:"bytes,3,opt,name=digest,proto3" json:"digest,omitempty"`
+	// The session that carried out its recipe, and what that started from.
+	SessionId string `protobuf:"bytes,4,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	Base      string `protobuf:"bytes,5,opt,name=base,proto3" json:"base,omitempty"`
+	// The registry's image that it was imported from, and any imported image's id.
+	Image         string `protobuf:"bytes,6,opt,name=image,proto3" json:"image,omitempty"`
+	ImageId       string `protobuf:"bytes,7,opt,name=image_id,json=imageId,proto3" json:"image_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TemplateAction) Reset() {
+	*x = TemplateAction{}
+	mi := &file_glassbox_v1_event_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TemplateAction) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TemplateAction) ProtoMessage() {}
+
+func (x *TemplateAction) ProtoReflect() protoreflect.Message {
+	mi := &file_glassbox_v1_event_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TemplateAction.ProtoReflect.Descriptor instead.
+func (*TemplateAction) Descriptor() ([]byte, []int) {
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *TemplateAction) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *TemplateAction) GetVersion() uint32 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *TemplateAction) GetDigest() string {
+	if x != nil {
+		return x.Digest
+	}
+	return ""
+}
+
+func (x *TemplateAction) GetSessionId() string {
+	if x != nil {
+		return x.SessionId
+	}
+	return ""
+}
+
+func (x *TemplateAction) GetBase() string {
+	if x != nil {
+		return x.Base
+	}
+	return ""
+}
+
+func (x *TemplateAction) GetImage() string {
+	if x != nil {
+		return x.Image
+	}
+	return ""
+}
+
+func (x *TemplateAction) GetImageId() string {
+	if x != nil {
+		return x.ImageId
+	}
+	return ""
+}
+
 // SessionOpen is a session's first event.
 type SessionOpen struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -1771,13 +1892,15 @@ type SessionOpen struct {
 	Policy          *Policy           `protobuf:"bytes,5,opt,name=policy,proto3" json:"policy,omitempty"`
 	GlassboxVersion string            `protobuf:"bytes,6,opt,name=glassbox_version,json=glassboxVersion,proto3" json:"glassbox_version,omitempty"`
 	Labels          map[string]string `protobuf:"bytes,7,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// "pool", "snapshot" or "cold_boot".
+	StartedFrom   string `protobuf:"bytes,8,opt,name=started_from,json=startedFrom,proto3" json:"started_from,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SessionOpen) Reset() {
 	*x = SessionOpen{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[15]
+	mi := &file_glassbox_v1_event_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1789,7 +1912,7 @@ func (x *SessionOpen) String() string {
 func (*SessionOpen) ProtoMessage() {}
 
 func (x *SessionOpen) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[15]
+	mi := &file_glassbox_v1_event_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1802,7 +1925,7 @@ func (x *SessionOpen) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionOpen.ProtoReflect.Descriptor instead.
 func (*SessionOpen) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{15}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *SessionOpen) GetCaller() *Caller {
@@ -1854,6 +1977,13 @@ func (x *SessionOpen) GetLabels() map[string]string {
 	return nil
 }
 
+func (x *SessionOpen) GetStartedFrom() string {
+	if x != nil {
+		return x.StartedFrom
+	}
+	return ""
+}
+
 // SessionState is a step in a session's life.
 type SessionState struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1866,7 +1996,7 @@ type SessionState struct {
 
 func (x *SessionState) Reset() {
 	*x = SessionState{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[16]
+	mi := &file_glassbox_v1_event_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1878,7 +2008,7 @@ func (x *SessionState) String() string {
 func (*SessionState) ProtoMessage() {}
 
 func (x *SessionState) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[16]
+	mi := &file_glassbox_v1_event_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1891,7 +2021,7 @@ func (x *SessionState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionState.ProtoReflect.Descriptor instead.
 func (*SessionState) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{16}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *SessionState) GetState() string {
@@ -1919,7 +2049,7 @@ type SessionExtend struct {
 
 func (x *SessionExtend) Reset() {
 	*x = SessionExtend{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[17]
+	mi := &file_glassbox_v1_event_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1931,7 +2061,7 @@ func (x *SessionExtend) String() string {
 func (*SessionExtend) ProtoMessage() {}
 
 func (x *SessionExtend) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[17]
+	mi := &file_glassbox_v1_event_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1944,7 +2074,7 @@ func (x *SessionExtend) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionExtend.ProtoReflect.Descriptor instead.
 func (*SessionExtend) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{17}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *SessionExtend) GetRemaining() *durationpb.Duration {
@@ -1971,7 +2101,7 @@ type ApiCall struct {
 
 func (x *ApiCall) Reset() {
 	*x = ApiCall{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[18]
+	mi := &file_glassbox_v1_event_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1983,7 +2113,7 @@ func (x *ApiCall) String() string {
 func (*ApiCall) ProtoMessage() {}
 
 func (x *ApiCall) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[18]
+	mi := &file_glassbox_v1_event_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1996,7 +2126,7 @@ func (x *ApiCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApiCall.ProtoReflect.Descriptor instead.
 func (*ApiCall) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{18}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ApiCall) GetMethod() string {
@@ -2041,7 +2171,7 @@ type SessionClose struct {
 
 func (x *SessionClose) Reset() {
 	*x = SessionClose{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[19]
+	mi := &file_glassbox_v1_event_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2053,7 +2183,7 @@ func (x *SessionClose) String() string {
 func (*SessionClose) ProtoMessage() {}
 
 func (x *SessionClose) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[19]
+	mi := &file_glassbox_v1_event_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2066,7 +2196,7 @@ func (x *SessionClose) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionClose.ProtoReflect.Descriptor instead.
 func (*SessionClose) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{19}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *SessionClose) GetReason() string {
@@ -2115,7 +2245,7 @@ type Cleanup struct {
 
 func (x *Cleanup) Reset() {
 	*x = Cleanup{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[20]
+	mi := &file_glassbox_v1_event_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2127,7 +2257,7 @@ func (x *Cleanup) String() string {
 func (*Cleanup) ProtoMessage() {}
 
 func (x *Cleanup) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[20]
+	mi := &file_glassbox_v1_event_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2140,7 +2270,7 @@ func (x *Cleanup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cleanup.ProtoReflect.Descriptor instead.
 func (*Cleanup) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{20}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Cleanup) GetComplete() bool {
@@ -2180,7 +2310,7 @@ type Coverage struct {
 
 func (x *Coverage) Reset() {
 	*x = Coverage{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[21]
+	mi := &file_glassbox_v1_event_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2192,7 +2322,7 @@ func (x *Coverage) String() string {
 func (*Coverage) ProtoMessage() {}
 
 func (x *Coverage) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[21]
+	mi := &file_glassbox_v1_event_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2205,7 +2335,7 @@ func (x *Coverage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Coverage.ProtoReflect.Descriptor instead.
 func (*Coverage) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{21}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Coverage) GetSensors() []string {
@@ -2277,7 +2407,7 @@ type ResourceUse struct {
 
 func (x *ResourceUse) Reset() {
 	*x = ResourceUse{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[22]
+	mi := &file_glassbox_v1_event_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2289,7 +2419,7 @@ func (x *ResourceUse) String() string {
 func (*ResourceUse) ProtoMessage() {}
 
 func (x *ResourceUse) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[22]
+	mi := &file_glassbox_v1_event_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2302,7 +2432,7 @@ func (x *ResourceUse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResourceUse.ProtoReflect.Descriptor instead.
 func (*ResourceUse) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{22}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ResourceUse) GetWallTime() *durationpb.Duration {
@@ -2352,7 +2482,7 @@ type CommandStart struct {
 
 func (x *CommandStart) Reset() {
 	*x = CommandStart{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[23]
+	mi := &file_glassbox_v1_event_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2364,7 +2494,7 @@ func (x *CommandStart) String() string {
 func (*CommandStart) ProtoMessage() {}
 
 func (x *CommandStart) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[23]
+	mi := &file_glassbox_v1_event_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2377,7 +2507,7 @@ func (x *CommandStart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommandStart.ProtoReflect.Descriptor instead.
 func (*CommandStart) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{23}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *CommandStart) GetCommand() uint32 {
@@ -2442,7 +2572,7 @@ type CommandSignal struct {
 
 func (x *CommandSignal) Reset() {
 	*x = CommandSignal{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[24]
+	mi := &file_glassbox_v1_event_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2454,7 +2584,7 @@ func (x *CommandSignal) String() string {
 func (*CommandSignal) ProtoMessage() {}
 
 func (x *CommandSignal) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[24]
+	mi := &file_glassbox_v1_event_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2467,7 +2597,7 @@ func (x *CommandSignal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommandSignal.ProtoReflect.Descriptor instead.
 func (*CommandSignal) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{24}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *CommandSignal) GetCommand() uint32 {
@@ -2516,7 +2646,7 @@ type CommandEnd struct {
 
 func (x *CommandEnd) Reset() {
 	*x = CommandEnd{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[25]
+	mi := &file_glassbox_v1_event_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2528,7 +2658,7 @@ func (x *CommandEnd) String() string {
 func (*CommandEnd) ProtoMessage() {}
 
 func (x *CommandEnd) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[25]
+	mi := &file_glassbox_v1_event_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2541,7 +2671,7 @@ func (x *CommandEnd) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommandEnd.ProtoReflect.Descriptor instead.
 func (*CommandEnd) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{25}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *CommandEnd) GetCommand() uint32 {
@@ -2643,7 +2773,7 @@ type Denial struct {
 
 func (x *Denial) Reset() {
 	*x = Denial{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[26]
+	mi := &file_glassbox_v1_event_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2655,7 +2785,7 @@ func (x *Denial) String() string {
 func (*Denial) ProtoMessage() {}
 
 func (x *Denial) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[26]
+	mi := &file_glassbox_v1_event_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2668,7 +2798,7 @@ func (x *Denial) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Denial.ProtoReflect.Descriptor instead.
 func (*Denial) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{26}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Denial) GetTarget() string {
@@ -2710,7 +2840,7 @@ type Content struct {
 
 func (x *Content) Reset() {
 	*x = Content{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[27]
+	mi := &file_glassbox_v1_event_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2722,7 +2852,7 @@ func (x *Content) String() string {
 func (*Content) ProtoMessage() {}
 
 func (x *Content) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[27]
+	mi := &file_glassbox_v1_event_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2735,7 +2865,7 @@ func (x *Content) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Content.ProtoReflect.Descriptor instead.
 func (*Content) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{27}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Content) GetSize() uint64 {
@@ -2774,7 +2904,7 @@ type Transfer struct {
 
 func (x *Transfer) Reset() {
 	*x = Transfer{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[28]
+	mi := &file_glassbox_v1_event_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2786,7 +2916,7 @@ func (x *Transfer) String() string {
 func (*Transfer) ProtoMessage() {}
 
 func (x *Transfer) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[28]
+	mi := &file_glassbox_v1_event_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2799,7 +2929,7 @@ func (x *Transfer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transfer.ProtoReflect.Descriptor instead.
 func (*Transfer) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{28}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Transfer) GetPath() []byte {
@@ -2864,7 +2994,7 @@ type VmStart struct {
 
 func (x *VmStart) Reset() {
 	*x = VmStart{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[29]
+	mi := &file_glassbox_v1_event_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2876,7 +3006,7 @@ func (x *VmStart) String() string {
 func (*VmStart) ProtoMessage() {}
 
 func (x *VmStart) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[29]
+	mi := &file_glassbox_v1_event_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2889,7 +3019,7 @@ func (x *VmStart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VmStart.ProtoReflect.Descriptor instead.
 func (*VmStart) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{29}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *VmStart) GetHostPid() uint32 {
@@ -2936,7 +3066,7 @@ type VmExit struct {
 
 func (x *VmExit) Reset() {
 	*x = VmExit{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[30]
+	mi := &file_glassbox_v1_event_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2948,7 +3078,7 @@ func (x *VmExit) String() string {
 func (*VmExit) ProtoMessage() {}
 
 func (x *VmExit) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[30]
+	mi := &file_glassbox_v1_event_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2961,7 +3091,7 @@ func (x *VmExit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VmExit.ProtoReflect.Descriptor instead.
 func (*VmExit) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{30}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *VmExit) GetRequested() bool {
@@ -3010,7 +3140,7 @@ type VmPanic struct {
 
 func (x *VmPanic) Reset() {
 	*x = VmPanic{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[31]
+	mi := &file_glassbox_v1_event_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3022,7 +3152,7 @@ func (x *VmPanic) String() string {
 func (*VmPanic) ProtoMessage() {}
 
 func (x *VmPanic) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[31]
+	mi := &file_glassbox_v1_event_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3035,7 +3165,7 @@ func (x *VmPanic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VmPanic.ProtoReflect.Descriptor instead.
 func (*VmPanic) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{31}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *VmPanic) GetConsoleTail() []byte {
@@ -3066,7 +3196,7 @@ type DnsQuery struct {
 
 func (x *DnsQuery) Reset() {
 	*x = DnsQuery{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[32]
+	mi := &file_glassbox_v1_event_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3078,7 +3208,7 @@ func (x *DnsQuery) String() string {
 func (*DnsQuery) ProtoMessage() {}
 
 func (x *DnsQuery) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[32]
+	mi := &file_glassbox_v1_event_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3091,7 +3221,7 @@ func (x *DnsQuery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DnsQuery.ProtoReflect.Descriptor instead.
 func (*DnsQuery) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{32}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *DnsQuery) GetName() string {
@@ -3168,7 +3298,7 @@ type Connection struct {
 
 func (x *Connection) Reset() {
 	*x = Connection{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[33]
+	mi := &file_glassbox_v1_event_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3180,7 +3310,7 @@ func (x *Connection) String() string {
 func (*Connection) ProtoMessage() {}
 
 func (x *Connection) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[33]
+	mi := &file_glassbox_v1_event_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3193,7 +3323,7 @@ func (x *Connection) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Connection.ProtoReflect.Descriptor instead.
 func (*Connection) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{33}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Connection) GetId() uint64 {
@@ -3316,7 +3446,7 @@ type HttpRequest struct {
 
 func (x *HttpRequest) Reset() {
 	*x = HttpRequest{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[34]
+	mi := &file_glassbox_v1_event_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3328,7 +3458,7 @@ func (x *HttpRequest) String() string {
 func (*HttpRequest) ProtoMessage() {}
 
 func (x *HttpRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[34]
+	mi := &file_glassbox_v1_event_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3341,7 +3471,7 @@ func (x *HttpRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HttpRequest.ProtoReflect.Descriptor instead.
 func (*HttpRequest) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{34}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *HttpRequest) GetConnection() uint64 {
@@ -3453,7 +3583,7 @@ type PackageAction struct {
 
 func (x *PackageAction) Reset() {
 	*x = PackageAction{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[35]
+	mi := &file_glassbox_v1_event_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3465,7 +3595,7 @@ func (x *PackageAction) String() string {
 func (*PackageAction) ProtoMessage() {}
 
 func (x *PackageAction) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[35]
+	mi := &file_glassbox_v1_event_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3478,7 +3608,7 @@ func (x *PackageAction) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PackageAction.ProtoReflect.Descriptor instead.
 func (*PackageAction) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{35}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *PackageAction) GetManager() string {
@@ -3588,7 +3718,7 @@ type SecretAction struct {
 
 func (x *SecretAction) Reset() {
 	*x = SecretAction{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[36]
+	mi := &file_glassbox_v1_event_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3600,7 +3730,7 @@ func (x *SecretAction) String() string {
 func (*SecretAction) ProtoMessage() {}
 
 func (x *SecretAction) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[36]
+	mi := &file_glassbox_v1_event_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3613,7 +3743,7 @@ func (x *SecretAction) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SecretAction.ProtoReflect.Descriptor instead.
 func (*SecretAction) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{36}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *SecretAction) GetName() string {
@@ -3685,7 +3815,7 @@ type PolicyChange struct {
 
 func (x *PolicyChange) Reset() {
 	*x = PolicyChange{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[37]
+	mi := &file_glassbox_v1_event_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3697,7 +3827,7 @@ func (x *PolicyChange) String() string {
 func (*PolicyChange) ProtoMessage() {}
 
 func (x *PolicyChange) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[37]
+	mi := &file_glassbox_v1_event_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3710,7 +3840,7 @@ func (x *PolicyChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PolicyChange.ProtoReflect.Descriptor instead.
 func (*PolicyChange) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{37}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *PolicyChange) GetVersion() uint32 {
@@ -3743,7 +3873,7 @@ type PortForward struct {
 
 func (x *PortForward) Reset() {
 	*x = PortForward{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[38]
+	mi := &file_glassbox_v1_event_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3755,7 +3885,7 @@ func (x *PortForward) String() string {
 func (*PortForward) ProtoMessage() {}
 
 func (x *PortForward) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[38]
+	mi := &file_glassbox_v1_event_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3768,7 +3898,7 @@ func (x *PortForward) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PortForward.ProtoReflect.Descriptor instead.
 func (*PortForward) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{38}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *PortForward) GetPort() uint32 {
@@ -3803,7 +3933,7 @@ var File_glassbox_v1_event_proto protoreflect.FileDescriptor
 
 const file_glassbox_v1_event_proto_rawDesc = "" +
 	"\n" +
-	"\x17glassbox/v1/event.proto\x12\vglassbox.v1\x1a\x16glassbox/v1/disk.proto\x1a\x18glassbox/v1/policy.proto\x1a\x19glassbox/v1/privacy.proto\x1a\x1aglassbox/v1/rotation.proto\x1a\x15glassbox/v1/vmm.proto\x1a\x19glassbox/v1/witness.proto\x1a\x1egoogle/protobuf/duration.proto\"\xf1\x10\n" +
+	"\x17glassbox/v1/event.proto\x12\vglassbox.v1\x1a\x16glassbox/v1/disk.proto\x1a\x18glassbox/v1/policy.proto\x1a\x19glassbox/v1/privacy.proto\x1a\x1aglassbox/v1/rotation.proto\x1a\x15glassbox/v1/vmm.proto\x1a\x19glassbox/v1/witness.proto\x1a\x1egoogle/protobuf/duration.proto\"\xac\x11\n" +
 	"\x06Detail\x12.\n" +
 	"\aprocess\x18\x01 \x01(\v2\x14.glassbox.v1.ProcessR\aprocess\x12/\n" +
 	"\x14guest_time_unix_nano\x18\x02 \x01(\x10R\x11guestTimeUnixNano\x12+\n" +
@@ -3849,7 +3979,8 @@ const file_glassbox_v1_event_proto_rawDesc = "" +
 	"\tdisk_scan\x18' \x01(\v2\x15.glassbox.v1.DiskScanH\x00R\bdiskScan\x12=\n" +
 	"\fkey_rotation\x18( \x01(\v2\x18.glassbox.v1.KeyRotationH\x00R\vkeyRotation\x12C\n" +
 	"\x0ewitness_change\x18) \x01(\v2\x1a.glassbox.v1.WitnessChangeH\x00R\rwitnessChange\x126\n" +
-	"\aprivacy\x18* \x01(\v2\x1a.glassbox.v1.PrivacyActionH\x00R\aprivacyB\x06\n" +
+	"\aprivacy\x18* \x01(\v2\x1a.glassbox.v1.PrivacyActionH\x00R\aprivacy\x129\n" +
+	"\btemplate\x182 \x01(\v2\x1b.glassbox.v1.TemplateActionH\x00R\btemplateB\x06\n" +
 	"\x04body\"W\n" +
 	"\aProcess\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x10\n" +
@@ -3928,7 +4059,7 @@ const file_glassbox_v1_event_proto_rawDesc = "" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12\x1c\n" +
 	"\tisolation\x18\x03 \x01(\tR\tisolation\x12\x12\n" +
 	"\x04jail\x18\x04 \x03(\tR\x04jail\x12!\n" +
-	"\fjail_missing\x18\x05 \x03(\tR\vjailMissing\"\xdf\x01\n" +
+	"\fjail_missing\x18\x05 \x03(\tR\vjailMissing\"\xf9\x01\n" +
 	"\bTemplate\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12%\n" +
 	"\x0ekernel_release\x18\x02 \x01(\tR\rkernelRelease\x12#\n" +
@@ -3936,7 +4067,17 @@ const file_glassbox_v1_event_proto_rawDesc = "" +
 	"\x10initramfs_sha256\x18\x04 \x01(\fR\x0finitramfsSha256\x12\x1f\n" +
 	"\vroot_sha256\x18\x05 \x01(\fR\n" +
 	"rootSha256\x12'\n" +
-	"\x0fmanifest_sha256\x18\x06 \x01(\fR\x0emanifestSha256\"\x9b\x03\n" +
+	"\x0fmanifest_sha256\x18\x06 \x01(\fR\x0emanifestSha256\x12\x18\n" +
+	"\aversion\x18\a \x01(\rR\aversion\"\xba\x01\n" +
+	"\x0eTemplateAction\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
+	"\aversion\x18\x02 \x01(\rR\aversion\x12\x16\n" +
+	"\x06digest\x18\x03 \x01(\tR\x06digest\x12\x1d\n" +
+	"\n" +
+	"session_id\x18\x04 \x01(\tR\tsessionId\x12\x12\n" +
+	"\x04base\x18\x05 \x01(\tR\x04base\x12\x14\n" +
+	"\x05image\x18\x06 \x01(\tR\x05image\x12\x19\n" +
+	"\bimage_id\x18\a \x01(\tR\aimageId\"\xbe\x03\n" +
 	"\vSessionOpen\x12+\n" +
 	"\x06caller\x18\x01 \x01(\v2\x13.glassbox.v1.CallerR\x06caller\x12.\n" +
 	"\aruntime\x18\x02 \x01(\v2\x14.glassbox.v1.RuntimeR\aruntime\x121\n" +
@@ -3944,7 +4085,8 @@ const file_glassbox_v1_event_proto_rawDesc = "" +
 	"\x06limits\x18\x04 \x01(\v2\x13.glassbox.v1.LimitsR\x06limits\x12+\n" +
 	"\x06policy\x18\x05 \x01(\v2\x13.glassbox.v1.PolicyR\x06policy\x12)\n" +
 	"\x10glassbox_version\x18\x06 \x01(\tR\x0fglassboxVersion\x12<\n" +
-	"\x06labels\x18\a \x03(\v2$.glassbox.v1.SessionOpen.LabelsEntryR\x06labels\x1a9\n" +
+	"\x06labels\x18\a \x03(\v2$.glassbox.v1.SessionOpen.LabelsEntryR\x06labels\x12!\n" +
+	"\fstarted_from\x18\b \x01(\tR\vstartedFrom\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"<\n" +
@@ -4128,7 +4270,7 @@ func file_glassbox_v1_event_proto_rawDescGZIP() []byte {
 	return file_glassbox_v1_event_proto_rawDescData
 }
 
-var file_glassbox_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 41)
+var file_glassbox_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 42)
 var file_glassbox_v1_event_proto_goTypes = []any{
 	(*Detail)(nil),              // 0: glassbox.v1.Detail
 	(*Process)(nil),             // 1: glassbox.v1.Process
@@ -4145,42 +4287,43 @@ var file_glassbox_v1_event_proto_goTypes = []any{
 	(*Caller)(nil),              // 12: glassbox.v1.Caller
 	(*Runtime)(nil),             // 13: glassbox.v1.Runtime
 	(*Template)(nil),            // 14: glassbox.v1.Template
-	(*SessionOpen)(nil),         // 15: glassbox.v1.SessionOpen
-	(*SessionState)(nil),        // 16: glassbox.v1.SessionState
-	(*SessionExtend)(nil),       // 17: glassbox.v1.SessionExtend
-	(*ApiCall)(nil),             // 18: glassbox.v1.ApiCall
-	(*SessionClose)(nil),        // 19: glassbox.v1.SessionClose
-	(*Cleanup)(nil),             // 20: glassbox.v1.Cleanup
-	(*Coverage)(nil),            // 21: glassbox.v1.Coverage
-	(*ResourceUse)(nil),         // 22: glassbox.v1.ResourceUse
-	(*CommandStart)(nil),        // 23: glassbox.v1.CommandStart
-	(*CommandSignal)(nil),       // 24: glassbox.v1.CommandSignal
-	(*CommandEnd)(nil),          // 25: glassbox.v1.CommandEnd
-	(*Denial)(nil),              // 26: glassbox.v1.Denial
-	(*Content)(nil),             // 27: glassbox.v1.Content
-	(*Transfer)(nil),            // 28: glassbox.v1.Transfer
-	(*VmStart)(nil),             // 29: glassbox.v1.VmStart
-	(*VmExit)(nil),              // 30: glassbox.v1.VmExit
-	(*VmPanic)(nil),             // 31: glassbox.v1.VmPanic
-	(*DnsQuery)(nil),            // 32: glassbox.v1.DnsQuery
-	(*Connection)(nil),          // 33: glassbox.v1.Connection
-	(*HttpRequest)(nil),         // 34: glassbox.v1.HttpRequest
-	(*PackageAction)(nil),       // 35: glassbox.v1.PackageAction
-	(*SecretAction)(nil),        // 36: glassbox.v1.SecretAction
-	(*PolicyChange)(nil),        // 37: glassbox.v1.PolicyChange
-	(*PortForward)(nil),         // 38: glassbox.v1.PortForward
-	nil,                         // 39: glassbox.v1.SessionOpen.LabelsEntry
-	nil,                         // 40: glassbox.v1.Coverage.MissingEntry
-	(*VmmAction)(nil),           // 41: glassbox.v1.VmmAction
-	(*DiskChange)(nil),          // 42: glassbox.v1.DiskChange
-	(*DiskContent)(nil),         // 43: glassbox.v1.DiskContent
-	(*DiskScan)(nil),            // 44: glassbox.v1.DiskScan
-	(*KeyRotation)(nil),         // 45: glassbox.v1.KeyRotation
-	(*WitnessChange)(nil),       // 46: glassbox.v1.WitnessChange
-	(*PrivacyAction)(nil),       // 47: glassbox.v1.PrivacyAction
-	(*durationpb.Duration)(nil), // 48: google.protobuf.Duration
-	(*Limits)(nil),              // 49: glassbox.v1.Limits
-	(*Policy)(nil),              // 50: glassbox.v1.Policy
+	(*TemplateAction)(nil),      // 15: glassbox.v1.TemplateAction
+	(*SessionOpen)(nil),         // 16: glassbox.v1.SessionOpen
+	(*SessionState)(nil),        // 17: glassbox.v1.SessionState
+	(*SessionExtend)(nil),       // 18: glassbox.v1.SessionExtend
+	(*ApiCall)(nil),             // 19: glassbox.v1.ApiCall
+	(*SessionClose)(nil),        // 20: glassbox.v1.SessionClose
+	(*Cleanup)(nil),             // 21: glassbox.v1.Cleanup
+	(*Coverage)(nil),            // 22: glassbox.v1.Coverage
+	(*ResourceUse)(nil),         // 23: glassbox.v1.ResourceUse
+	(*CommandStart)(nil),        // 24: glassbox.v1.CommandStart
+	(*CommandSignal)(nil),       // 25: glassbox.v1.CommandSignal
+	(*CommandEnd)(nil),          // 26: glassbox.v1.CommandEnd
+	(*Denial)(nil),              // 27: glassbox.v1.Denial
+	(*Content)(nil),             // 28: glassbox.v1.Content
+	(*Transfer)(nil),            // 29: glassbox.v1.Transfer
+	(*VmStart)(nil),             // 30: glassbox.v1.VmStart
+	(*VmExit)(nil),              // 31: glassbox.v1.VmExit
+	(*VmPanic)(nil),             // 32: glassbox.v1.VmPanic
+	(*DnsQuery)(nil),            // 33: glassbox.v1.DnsQuery
+	(*Connection)(nil),          // 34: glassbox.v1.Connection
+	(*HttpRequest)(nil),         // 35: glassbox.v1.HttpRequest
+	(*PackageAction)(nil),       // 36: glassbox.v1.PackageAction
+	(*SecretAction)(nil),        // 37: glassbox.v1.SecretAction
+	(*PolicyChange)(nil),        // 38: glassbox.v1.PolicyChange
+	(*PortForward)(nil),         // 39: glassbox.v1.PortForward
+	nil,                         // 40: glassbox.v1.SessionOpen.LabelsEntry
+	nil,                         // 41: glassbox.v1.Coverage.MissingEntry
+	(*VmmAction)(nil),           // 42: glassbox.v1.VmmAction
+	(*DiskChange)(nil),          // 43: glassbox.v1.DiskChange
+	(*DiskContent)(nil),         // 44: glassbox.v1.DiskContent
+	(*DiskScan)(nil),            // 45: glassbox.v1.DiskScan
+	(*KeyRotation)(nil),         // 46: glassbox.v1.KeyRotation
+	(*WitnessChange)(nil),       // 47: glassbox.v1.WitnessChange
+	(*PrivacyAction)(nil),       // 48: glassbox.v1.PrivacyAction
+	(*durationpb.Duration)(nil), // 49: google.protobuf.Duration
+	(*Limits)(nil),              // 50: glassbox.v1.Limits
+	(*Policy)(nil),              // 51: glassbox.v1.Policy
 }
 var file_glassbox_v1_event_proto_depIdxs = []int32{
 	1,  // 0: glassbox.v1.Detail.process:type_name -> glassbox.v1.Process
@@ -4194,69 +4337,70 @@ var file_glassbox_v1_event_proto_depIdxs = []int32{
 	9,  // 8: glassbox.v1.Detail.limit:type_name -> glassbox.v1.LimitHit
 	10, // 9: glassbox.v1.Detail.gap:type_name -> glassbox.v1.Gap
 	11, // 10: glassbox.v1.Detail.finding:type_name -> glassbox.v1.Finding
-	15, // 11: glassbox.v1.Detail.session_open:type_name -> glassbox.v1.SessionOpen
-	16, // 12: glassbox.v1.Detail.session_state:type_name -> glassbox.v1.SessionState
-	19, // 13: glassbox.v1.Detail.session_close:type_name -> glassbox.v1.SessionClose
-	23, // 14: glassbox.v1.Detail.command_start:type_name -> glassbox.v1.CommandStart
-	25, // 15: glassbox.v1.Detail.command_end:type_name -> glassbox.v1.CommandEnd
-	28, // 16: glassbox.v1.Detail.transfer:type_name -> glassbox.v1.Transfer
-	29, // 17: glassbox.v1.Detail.vm_start:type_name -> glassbox.v1.VmStart
-	30, // 18: glassbox.v1.Detail.vm_exit:type_name -> glassbox.v1.VmExit
-	31, // 19: glassbox.v1.Detail.vm_panic:type_name -> glassbox.v1.VmPanic
-	22, // 20: glassbox.v1.Detail.vm_usage:type_name -> glassbox.v1.ResourceUse
-	24, // 21: glassbox.v1.Detail.command_signal:type_name -> glassbox.v1.CommandSignal
-	17, // 22: glassbox.v1.Detail.session_extend:type_name -> glassbox.v1.SessionExtend
-	18, // 23: glassbox.v1.Detail.api_call:type_name -> glassbox.v1.ApiCall
-	32, // 24: glassbox.v1.Detail.dns:type_name -> glassbox.v1.DnsQuery
-	33, // 25: glassbox.v1.Detail.connection:type_name -> glassbox.v1.Connection
-	34, // 26: glassbox.v1.Detail.http:type_name -> glassbox.v1.HttpRequest
-	35, // 27: glassbox.v1.Detail.package:type_name -> glassbox.v1.PackageAction
-	36, // 28: glassbox.v1.Detail.secret:type_name -> glassbox.v1.SecretAction
-	37, // 29: glassbox.v1.Detail.policy_change:type_name -> glassbox.v1.PolicyChange
-	38, // 30: glassbox.v1.Detail.port_forward:type_name -> glassbox.v1.PortForward
-	41, // 31: glassbox.v1.Detail.vmm:type_name -> glassbox.v1.VmmAction
-	42, // 32: glassbox.v1.Detail.disk_change:type_name -> glassbox.v1.DiskChange
-	43, // 33: glassbox.v1.Detail.disk_content:type_name -> glassbox.v1.DiskContent
-	44, // 34: glassbox.v1.Detail.disk_scan:type_name -> glassbox.v1.DiskScan
-	45, // 35: glassbox.v1.Detail.key_rotation:type_name -> glassbox.v1.KeyRotation
-	46, // 36: glassbox.v1.Detail.witness_change:type_name -> glassbox.v1.WitnessChange
-	47, // 37: glassbox.v1.Detail.privacy:type_name -> glassbox.v1.PrivacyAction
-	2,  // 38: glassbox.v1.Exec.executable:type_name -> glassbox.v1.File
-	2,  // 39: glassbox.v1.Exec.directory:type_name -> glassbox.v1.File
-	2,  // 40: glassbox.v1.Exec.script:type_name -> glassbox.v1.File
-	2,  // 41: glassbox.v1.FileAction.file:type_name -> glassbox.v1.File
-	2,  // 42: glassbox.v1.FileAction.destination:type_name -> glassbox.v1.File
-	48, // 43: glassbox.v1.LimitHit.throttled:type_name -> google.protobuf.Duration
-	12, // 44: glassbox.v1.SessionOpen.caller:type_name -> glassbox.v1.Caller
-	13, // 45: glassbox.v1.SessionOpen.runtime:type_name -> glassbox.v1.Runtime
-	14, // 46: glassbox.v1.SessionOpen.template:type_name -> glassbox.v1.Template
-	49, // 47: glassbox.v1.SessionOpen.limits:type_name -> glassbox.v1.Limits
-	50, // 48: glassbox.v1.SessionOpen.policy:type_name -> glassbox.v1.Policy
-	39, // 49: glassbox.v1.SessionOpen.labels:type_name -> glassbox.v1.SessionOpen.LabelsEntry
-	48, // 50: glassbox.v1.SessionExtend.remaining:type_name -> google.protobuf.Duration
-	22, // 51: glassbox.v1.SessionClose.usage:type_name -> glassbox.v1.ResourceUse
-	20, // 52: glassbox.v1.SessionClose.cleanup:type_name -> glassbox.v1.Cleanup
-	21, // 53: glassbox.v1.SessionClose.coverage:type_name -> glassbox.v1.Coverage
-	40, // 54: glassbox.v1.Coverage.missing:type_name -> glassbox.v1.Coverage.MissingEntry
-	48, // 55: glassbox.v1.ResourceUse.wall_time:type_name -> google.protobuf.Duration
-	48, // 56: glassbox.v1.ResourceUse.cpu_time:type_name -> google.protobuf.Duration
-	48, // 57: glassbox.v1.CommandStart.timeout:type_name -> google.protobuf.Duration
-	48, // 58: glassbox.v1.CommandEnd.duration:type_name -> google.protobuf.Duration
-	27, // 59: glassbox.v1.CommandEnd.stdin:type_name -> glassbox.v1.Content
-	27, // 60: glassbox.v1.CommandEnd.stdout:type_name -> glassbox.v1.Content
-	27, // 61: glassbox.v1.CommandEnd.stderr:type_name -> glassbox.v1.Content
-	26, // 62: glassbox.v1.CommandEnd.denials:type_name -> glassbox.v1.Denial
-	27, // 63: glassbox.v1.Transfer.content:type_name -> glassbox.v1.Content
-	22, // 64: glassbox.v1.VmExit.usage:type_name -> glassbox.v1.ResourceUse
-	48, // 65: glassbox.v1.Connection.duration:type_name -> google.protobuf.Duration
-	27, // 66: glassbox.v1.PackageAction.content:type_name -> glassbox.v1.Content
-	48, // 67: glassbox.v1.SecretAction.lifetime:type_name -> google.protobuf.Duration
-	50, // 68: glassbox.v1.PolicyChange.policy:type_name -> glassbox.v1.Policy
-	69, // [69:69] is the sub-list for method output_type
-	69, // [69:69] is the sub-list for method input_type
-	69, // [69:69] is the sub-list for extension type_name
-	69, // [69:69] is the sub-list for extension extendee
-	0,  // [0:69] is the sub-list for field type_name
+	16, // 11: glassbox.v1.Detail.session_open:type_name -> glassbox.v1.SessionOpen
+	17, // 12: glassbox.v1.Detail.session_state:type_name -> glassbox.v1.SessionState
+	20, // 13: glassbox.v1.Detail.session_close:type_name -> glassbox.v1.SessionClose
+	24, // 14: glassbox.v1.Detail.command_start:type_name -> glassbox.v1.CommandStart
+	26, // 15: glassbox.v1.Detail.command_end:type_name -> glassbox.v1.CommandEnd
+	29, // 16: glassbox.v1.Detail.transfer:type_name -> glassbox.v1.Transfer
+	30, // 17: glassbox.v1.Detail.vm_start:type_name -> glassbox.v1.VmStart
+	31, // 18: glassbox.v1.Detail.vm_exit:type_name -> glassbox.v1.VmExit
+	32, // 19: glassbox.v1.Detail.vm_panic:type_name -> glassbox.v1.VmPanic
+	23, // 20: glassbox.v1.Detail.vm_usage:type_name -> glassbox.v1.ResourceUse
+	25, // 21: glassbox.v1.Detail.command_signal:type_name -> glassbox.v1.CommandSignal
+	18, // 22: glassbox.v1.Detail.session_extend:type_name -> glassbox.v1.SessionExtend
+	19, // 23: glassbox.v1.Detail.api_call:type_name -> glassbox.v1.ApiCall
+	33, // 24: glassbox.v1.Detail.dns:type_name -> glassbox.v1.DnsQuery
+	34, // 25: glassbox.v1.Detail.connection:type_name -> glassbox.v1.Connection
+	35, // 26: glassbox.v1.Detail.http:type_name -> glassbox.v1.HttpRequest
+	36, // 27: glassbox.v1.Detail.package:type_name -> glassbox.v1.PackageAction
+	37, // 28: glassbox.v1.Detail.secret:type_name -> glassbox.v1.SecretAction
+	38, // 29: glassbox.v1.Detail.policy_change:type_name -> glassbox.v1.PolicyChange
+	39, // 30: glassbox.v1.Detail.port_forward:type_name -> glassbox.v1.PortForward
+	42, // 31: glassbox.v1.Detail.vmm:type_name -> glassbox.v1.VmmAction
+	43, // 32: glassbox.v1.Detail.disk_change:type_name -> glassbox.v1.DiskChange
+	44, // 33: glassbox.v1.Detail.disk_content:type_name -> glassbox.v1.DiskContent
+	45, // 34: glassbox.v1.Detail.disk_scan:type_name -> glassbox.v1.DiskScan
+	46, // 35: glassbox.v1.Detail.key_rotation:type_name -> glassbox.v1.KeyRotation
+	47, // 36: glassbox.v1.Detail.witness_change:type_name -> glassbox.v1.WitnessChange
+	48, // 37: glassbox.v1.Detail.privacy:type_name -> glassbox.v1.PrivacyAction
+	15, // 38: glassbox.v1.Detail.template:type_name -> glassbox.v1.TemplateAction
+	2,  // 39: glassbox.v1.Exec.executable:type_name -> glassbox.v1.File
+	2,  // 40: glassbox.v1.Exec.directory:type_name -> glassbox.v1.File
+	2,  // 41: glassbox.v1.Exec.script:type_name -> glassbox.v1.File
+	2,  // 42: glassbox.v1.FileAction.file:type_name -> glassbox.v1.File
+	2,  // 43: glassbox.v1.FileAction.destination:type_name -> glassbox.v1.File
+	49, // 44: glassbox.v1.LimitHit.throttled:type_name -> google.protobuf.Duration
+	12, // 45: glassbox.v1.SessionOpen.caller:type_name -> glassbox.v1.Caller
+	13, // 46: glassbox.v1.SessionOpen.runtime:type_name -> glassbox.v1.Runtime
+	14, // 47: glassbox.v1.SessionOpen.template:type_name -> glassbox.v1.Template
+	50, // 48: glassbox.v1.SessionOpen.limits:type_name -> glassbox.v1.Limits
+	51, // 49: glassbox.v1.SessionOpen.policy:type_name -> glassbox.v1.Policy
+	40, // 50: glassbox.v1.SessionOpen.labels:type_name -> glassbox.v1.SessionOpen.LabelsEntry
+	49, // 51: glassbox.v1.SessionExtend.remaining:type_name -> google.protobuf.Duration
+	23, // 52: glassbox.v1.SessionClose.usage:type_name -> glassbox.v1.ResourceUse
+	21, // 53: glassbox.v1.SessionClose.cleanup:type_name -> glassbox.v1.Cleanup
+	22, // 54: glassbox.v1.SessionClose.coverage:type_name -> glassbox.v1.Coverage
+	41, // 55: glassbox.v1.Coverage.missing:type_name -> glassbox.v1.Coverage.MissingEntry
+	49, // 56: glassbox.v1.ResourceUse.wall_time:type_name -> google.protobuf.Duration
+	49, // 57: glassbox.v1.ResourceUse.cpu_time:type_name -> google.protobuf.Duration
+	49, // 58: glassbox.v1.CommandStart.timeout:type_name -> google.protobuf.Duration
+	49, // 59: glassbox.v1.CommandEnd.duration:type_name -> google.protobuf.Duration
+	28, // 60: glassbox.v1.CommandEnd.stdin:type_name -> glassbox.v1.Content
+	28, // 61: glassbox.v1.CommandEnd.stdout:type_name -> glassbox.v1.Content
+	28, // 62: glassbox.v1.CommandEnd.stderr:type_name -> glassbox.v1.Content
+	27, // 63: glassbox.v1.CommandEnd.denials:type_name -> glassbox.v1.Denial
+	28, // 64: glassbox.v1.Transfer.content:type_name -> glassbox.v1.Content
+	23, // 65: glassbox.v1.VmExit.usage:type_name -> glassbox.v1.ResourceUse
+	49, // 66: glassbox.v1.Connection.duration:type_name -> google.protobuf.Duration
+	28, // 67: glassbox.v1.PackageAction.content:type_name -> glassbox.v1.Content
+	49, // 68: glassbox.v1.SecretAction.lifetime:type_name -> google.protobuf.Duration
+	51, // 69: glassbox.v1.PolicyChange.policy:type_name -> glassbox.v1.Policy
+	70, // [70:70] is the sub-list for method output_type
+	70, // [70:70] is the sub-list for method input_type
+	70, // [70:70] is the sub-list for extension type_name
+	70, // [70:70] is the sub-list for extension extendee
+	0,  // [0:70] is the sub-list for field type_name
 }
 
 func init() { file_glassbox_v1_event_proto_init() }
@@ -4307,6 +4451,7 @@ func file_glassbox_v1_event_proto_init() {
 		(*Detail_KeyRotation)(nil),
 		(*Detail_WitnessChange)(nil),
 		(*Detail_Privacy)(nil),
+		(*Detail_Template)(nil),
 	}
 	file_glassbox_v1_event_proto_msgTypes[6].OneofWrappers = []any{}
 	type x struct{}
@@ -4315,7 +4460,7 @@ func file_glassbox_v1_event_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_glassbox_v1_event_proto_rawDesc), len(file_glassbox_v1_event_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   41,
+			NumMessages:   42,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

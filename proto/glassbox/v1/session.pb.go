@@ -102,6 +102,8 @@ type Session struct {
 	Message   string                 `protobuf:"bytes,15,opt,name=message,proto3" json:"message,omitempty"`
 	// 1, and one more with each UpdatePolicy.
 	PolicyVersion uint32 `protobuf:"varint,16,opt,name=policy_version,json=policyVersion,proto3" json:"policy_version,omitempty"`
+	// "pool", "snapshot", or "cold_boot" if the create had to wait for its template to boot.
+	StartedFrom   string `protobuf:"bytes,17,opt,name=started_from,json=startedFrom,proto3" json:"started_from,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -246,6 +248,13 @@ func (x *Session) GetPolicyVersion() uint32 {
 		return x.PolicyVersion
 	}
 	return 0
+}
+
+func (x *Session) GetStartedFrom() string {
+	if x != nil {
+		return x.StartedFrom
+	}
+	return ""
 }
 
 type CreateSessionRequest struct {
@@ -1201,7 +1210,7 @@ var File_glassbox_v1_session_proto protoreflect.FileDescriptor
 
 const file_glassbox_v1_session_proto_rawDesc = "" +
 	"\n" +
-	"\x19glassbox/v1/session.proto\x12\vglassbox.v1\x1a\x1bbuf/validate/validate.proto\x1a\x17glassbox/v1/error.proto\x1a\x17glassbox/v1/event.proto\x1a\x18glassbox/v1/policy.proto\x1a\x18glassbox/v1/secret.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf0\x05\n" +
+	"\x19glassbox/v1/session.proto\x12\vglassbox.v1\x1a\x1bbuf/validate/validate.proto\x1a\x17glassbox/v1/error.proto\x1a\x17glassbox/v1/event.proto\x1a\x18glassbox/v1/policy.proto\x1a\x18glassbox/v1/secret.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x93\x06\n" +
 	"\aSession\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06tenant\x18\x02 \x01(\tR\x06tenant\x12(\n" +
@@ -1221,7 +1230,8 @@ const file_glassbox_v1_session_proto_rawDesc = "" +
 	"\x06reason\x18\r \x01(\tR\x06reason\x12(\n" +
 	"\x05fault\x18\x0e \x01(\x0e2\x12.glassbox.v1.FaultR\x05fault\x12\x18\n" +
 	"\amessage\x18\x0f \x01(\tR\amessage\x12%\n" +
-	"\x0epolicy_version\x18\x10 \x01(\rR\rpolicyVersion\x1a9\n" +
+	"\x0epolicy_version\x18\x10 \x01(\rR\rpolicyVersion\x12!\n" +
+	"\fstarted_from\x18\x11 \x01(\tR\vstartedFrom\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xdc\x04\n" +
