@@ -140,6 +140,9 @@ const (
 	Withholding = "bundle.withheld"
 	HoldSet     = "hold.set"
 	HoldEnd     = "hold.end"
+	// These are in a tenant's stream too, and the API records them.
+	TemplateCreate = "template.create"
+	TemplateDelete = "template.delete"
 	// These are in the host's stream.
 	KeyRotation   = "key.rotation"
 	WitnessChange = "witness.change"

@@ -94,6 +94,17 @@ func (d *draft) privacy() string {
 	return fmt.Sprintf("%d events of %s", action.GetEvents(), about)
 }
 
+func (d *draft) template() string {
+	action := d.e.detail.GetTemplate()
+	if action == nil {
+		return ""
+	}
+	name := text(fmt.Sprintf("%s:%d", action.GetName(), action.GetVersion()))
+	d.keepDetail()
+	d.resource("template", name)
+	return words(name, text(action.GetDigest()))
+}
+
 func (d *draft) keyRotation() string {
 	key := text(d.e.detail.GetKeyRotation().GetNewKey())
 	d.keepDetail()

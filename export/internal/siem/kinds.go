@@ -123,6 +123,9 @@ var mappings = map[string]mapping{
 	event.KeyRotation:   {apiActivity, update, (*draft).keyRotation},
 	event.WitnessChange: {apiActivity, update, (*draft).witnessChange},
 
+	event.TemplateCreate: {apiActivity, create, (*draft).template},
+	event.TemplateDelete: {apiActivity, remove, (*draft).template},
+
 	event.Guard:   {detectionFinding, create, (*draft).guard},
 	event.Limit:   {detectionFinding, create, (*draft).limit},
 	event.Gap:     {detectionFinding, create, (*draft).gap},

@@ -121,7 +121,7 @@ func (d *draft) required() {
 	const unknown, virtualMachine = "[unknown]", 6
 	session := d.Metadata.CorrelationUID
 	switch d.e.Kind {
-	case event.APICall, event.LoginFailure, event.SessionListed,
+	case event.APICall, event.LoginFailure, event.SessionListed, event.TemplateCreate, event.TemplateDelete,
 		event.Erasure, event.Withholding, event.HoldSet, event.HoldEnd, event.KeyRotation, event.WitnessChange:
 		session = "" // Their stream is no session's.
 	}

@@ -1,6 +1,8 @@
 package timeline
 
 import (
+	"cmp"
+	"fmt"
 	"strings"
 
 	"github.com/glassbox/glassbox/internal/event"
@@ -39,6 +41,20 @@ func privacyAction(s subject) line {
 		l.text = "withheld the details of " + count(action.GetEvents(), "event") + " from a bundle of " + about
 	default:
 		l.text = "legal hold " + s.cut(word(action.GetHold())) + " on " + about + when(s.Kind == event.HoldEnd, " ended")
+	}
+	return l
+}
+
+func templateAction(s subject) line {
+	action := s.Detail.GetTemplate()
+	l := line{level: major, text: fmt.Sprintf("template %s:%d", s.cut(word(action.GetName())), action.GetVersion()), note: s.cut(word(action.GetDigest()))}
+	switch {
+	case s.Kind == event.TemplateDelete:
+		l.text += " deleted"
+	case action.GetSessionId() != "":
+		l.text += " built in session " + s.cut(word(action.GetSessionId()))
+	default:
+		l.text += " imported from " + s.cut(word(cmp.Or(action.GetImage(), action.GetImageId())))
 	}
 	return l
 }

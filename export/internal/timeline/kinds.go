@@ -74,6 +74,9 @@ var describers = map[string]func(subject) line{
 	event.Withholding:   privacyAction,
 	event.HoldSet:       privacyAction,
 	event.HoldEnd:       privacyAction,
+
+	event.TemplateCreate: templateAction,
+	event.TemplateDelete: templateAction,
 }
 
 // Kinds lists, in order, the kinds that have words of their own.

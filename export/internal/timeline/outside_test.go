@@ -104,3 +104,14 @@ func TestTheLedgersOwnEventsAreInWords(t *testing.T) {
 		"witnesses changed to: witness w; quorum w  (timestamps from https://time.example)",
 		"witnesses changed to: NONE")
 }
+
+func TestTemplatesAreInWords(t *testing.T) {
+	s := newScript(t, Options{})
+	s.call(event.TemplateCreate, event.Success, `template {name: "data" version: 1 digest: "sha256:ab" session_id: "cd"}`)
+	s.call(event.TemplateCreate, event.Success, `template {name: "data" version: 2 digest: "sha256:ef" image: "images.example/data:2"}`)
+	s.call(event.TemplateDelete, event.Success, `template {name: "data" version: 1 digest: "sha256:ab" session_id: "cd"}`)
+	s.wantRows(
+		"template data:1 built in session cd  (sha256:ab)",
+		"template data:2 imported from images.example/data:2  (sha256:ef)",
+		"template data:1 deleted  (sha256:ab)")
+}
