@@ -18,7 +18,7 @@ REAL_PARTS = $(sort $(dir $(shell grep -rl --include='*_test.go' GLASSBOX_TEST_V
 
 .DEFAULT_GOAL := build
 .NOTPARALLEL:
-.PHONY: help build demo demo-pipeline test test-slow lint generate fuzz bench clean \
+.PHONY: help build demo demo-pipeline test test-slow test-kvm lint generate fuzz bench clean \
 	setup-go setup-run setup-test setup-pipeline check-generated cross
 
 help: ## List the targets
@@ -44,6 +44,9 @@ test: setup-test build bin/grpcurl bin/otlpreceiver lint check-generated cross #
 test-slow: setup-go bin/opensearch bin/vault ## Run the sinks against OpenSearch, and sign with Vault; needs micromamba
 	GLASSBOX_TEST_SLOW=1 $(GO) test -count=1 -run Vault ./cmd/glassbox
 	GLASSBOX_TEST_SLOW=1 $(GO) test -count=1 -timeout 30m -run OpenSearch ./export/internal/sink
+
+test-kvm: setup-run build ## Run the conformance suite on QEMU with KVM and on Firecracker; needs firecracker
+	@test/kvm/suite.sh
 
 lint: setup-test bin/golangci-lint bin/buf ## Lint Go, protobuf, shell and Python
 	bin/golangci-lint run

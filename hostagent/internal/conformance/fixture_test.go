@@ -1,0 +1,205 @@
+//go:build linux && amd64
+
+package conformance
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/glassbox/glassbox/hostagent"
+	"github.com/glassbox/glassbox/hostagent/internal/template"
+	"github.com/glassbox/glassbox/internal/event"
+	"github.com/glassbox/glassbox/internal/testworld"
+	"github.com/glassbox/glassbox/ledger"
+	"github.com/glassbox/glassbox/ledger/record"
+	"github.com/glassbox/glassbox/ledger/verify"
+	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
+)
+
+func succeeds[T any](value T, err error) func(*testing.T) T {
+	return func(t *testing.T) T {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+		return value
+	}
+}
+
+// host runs one runtime, with a ledger, and the only servers that it can reach.
+type host struct {
+	*hostagent.Host
+	records  *ledger.Ledger
+	world    *testworld.World
+	progress bytes.Buffer
+}
+
+func newHost(t *testing.T, runtime string) *host {
+	t.Helper()
+	// A proxy would carry the gateway's traffic off loopback.
+	for _, variable := range os.Environ() {
+		if name, _, _ := strings.Cut(variable, "="); strings.HasSuffix(strings.ToUpper(name), "_PROXY") {
+			t.Setenv(name, "")
+		}
+	}
+	h, data := &host{}, t.TempDir()
+	config := hostagent.Config{
+		DataDir: data, Runtime: runtime, Version: "conformance", Progress: t.Output(),
+		GuestInit: succeeds(os.ReadFile("../../../cmd/glassbox/embedded/glassbox-init"))(t),
+	}
+	config.CacheDir, config.Progress = cacheWithoutSnapshots(t, config), &h.progress
+	h.Host = succeeds(hostagent.NewHost(config))(t)
+	t.Cleanup(h.Close)
+	h.records = succeeds(ledger.Open(t.Context(), data))(t)
+	t.Cleanup(func() { h.records.Close() })
+	h.world = succeeds(testworld.Start())(t)
+	t.Cleanup(func() { h.world.Close() })
+	return h
+}
+
+// cacheWithoutSnapshots makes the runtime boot, but spares it building the base image twice.
+func cacheWithoutSnapshots(t *testing.T, config hostagent.Config) string {
+	t.Helper()
+	config.CacheDir = filepath.Join(succeeds(os.UserCacheDir())(t), "glassbox")
+	shared := &template.Store{Dir: config.CacheDir}
+	if _, built := shared.ImageDir(); !built {
+		builder := succeeds(hostagent.NewHost(config))(t)
+		defer builder.Close()
+		if err := builder.Prepare(t.Context(), nil); err != nil {
+			t.Fatal(err)
+		}
+	}
+	image, _ := shared.ImageDir()
+	own := t.TempDir()
+	if err := os.Symlink(image, filepath.Join(own, filepath.Base(image))); err != nil {
+		t.Fatal(err)
+	}
+	return own
+}
+
+type session struct {
+	*hostagent.Session
+	host *host
+}
+
+func (h *host) start(t *testing.T, limits *glassboxv1.Limits) session {
+	t.Helper()
+	s := succeeds(h.Start(t.Context(), h.records, hostagent.Spec{
+		Caller: &glassboxv1.Caller{Tenant: "acme"}, Limits: limits,
+		Policy: &glassboxv1.Policy{
+			Gateway: h.world.Gateway(),
+			Network: &glassboxv1.NetworkPolicy{Allow: []*glassboxv1.NetworkRule{h.world.Allow(testworld.APIHost)}},
+		},
+	}))(t)
+	t.Cleanup(func() { _, _, _ = s.Close(hostagent.ReasonDestroyed) }) // tests that care have closed it already
+	return session{s, h}
+}
+
+// patience is long enough for KVM inside an emulated machine.
+const patience = 5 * time.Minute
+
+func shell(script string) hostagent.Command {
+	return hostagent.Command{Argv: []string{"sh", "-ec", script}, Timeout: patience, NoInput: true, Stdout: io.Discard, Stderr: io.Discard}
+}
+
+func (s session) try(t *testing.T, script string) (stdout, stderr string, _ *glassboxv1.CommandEnd) {
+	t.Helper()
+	var out, errs bytes.Buffer
+	command := shell(script)
+	command.Stdout, command.Stderr = &out, &errs
+	result := succeeds(s.Execute(command))(t).Result()
+	return out.String(), errs.String(), result
+}
+
+// run returns the output of a script that has to succeed.
+func (s session) run(t *testing.T, script string) string {
+	t.Helper()
+	stdout, stderr, result := s.try(t, script)
+	if result.GetReason() != hostagent.ReasonExited || result.GetExitCode() != 0 {
+		t.Fatalf("%s\n%s%s\n%v", script, stdout, stderr, result)
+	}
+	return stdout
+}
+
+type recorded struct {
+	record.Header
+	*glassboxv1.Detail
+}
+
+// events returns those of a kind that are on disk.
+func (s session) events(t *testing.T, kind string) (found []recorded) {
+	t.Helper()
+	for stored, err := range s.host.records.Events(s.ID(), 0) {
+		detail := &glassboxv1.Detail{}
+		if err := errors.Join(err, proto.Unmarshal(stored.Detail, detail)); err != nil {
+			t.Fatal(err)
+		}
+		if stored.Kind == kind {
+			found = append(found, recorded{stored.Header, detail})
+		}
+	}
+	return found
+}
+
+// find returns the first event of a kind that matches.
+func (s session) find(t *testing.T, kind string, matches func(recorded) bool) recorded {
+	t.Helper()
+	events := s.events(t, kind)
+	i := slices.IndexFunc(events, matches)
+	if i < 0 {
+		t.Fatalf("none of the %d %s events is the one wanted; the last are %v", len(events), kind, events[max(0, len(events)-5):])
+	}
+	return events[i]
+}
+
+func (s session) only(t *testing.T, kind string) recorded {
+	t.Helper()
+	events := s.events(t, kind)
+	if len(events) != 1 {
+		t.Fatalf("%d %s events, want 1: %v", len(events), kind, events)
+	}
+	return events[0]
+}
+
+// end closes the session, and checks why it ended and that its VMM is gone.
+func (s session) end(t *testing.T, reason string) (*glassboxv1.SessionClose, ledger.Receipt) {
+	t.Helper()
+	summary, receipt, err := s.Close(hostagent.ReasonCompleted)
+	if err != nil || summary.GetReason() != reason {
+		t.Fatalf("closed as %v, want %s: %v\n%v%v", summary, reason, err, s.events(t, event.VMExit), s.events(t, event.VMPanic))
+	}
+	if s.vmmRuns(t) {
+		t.Error("the VMM outlived its session")
+	}
+	return summary, receipt
+}
+
+func (s session) vmm(t *testing.T) *os.Process {
+	t.Helper()
+	return succeeds(os.FindProcess(int(s.only(t, event.VMStart).GetVmStart().GetHostPid())))(t)
+}
+
+func (s session) vmmRuns(t *testing.T) bool {
+	t.Helper()
+	return s.vmm(t).Signal(syscall.Signal(0)) == nil
+}
+
+func (s session) verdict(t *testing.T, receipt ledger.Receipt) verify.Report {
+	t.Helper()
+	var bundle bytes.Buffer
+	if err := s.host.records.WriteBundle(t.Context(), &bundle, s.ID()); err != nil {
+		t.Fatal(err)
+	}
+	keys := succeeds(verify.ParseKeys([]byte(strings.Join(s.host.records.PublicKeys(), "\n"))))(t)
+	return succeeds(verify.Bundle(bytes.NewReader(bundle.Bytes()), int64(bundle.Len()), verify.Options{Keys: keys, Receipt: &receipt}))(t)
+}
