@@ -1613,7 +1613,7 @@ func (x *Caller) GetAddress() string {
 // Runtime is what isolates a session.
 type Runtime struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// "qemu".
+	// "firecracker" or "qemu".
 	Driver  string `protobuf:"bytes,1,opt,name=driver,proto3" json:"driver,omitempty"`
 	Version string `protobuf:"bytes,2,opt,name=version,proto3" json:"version,omitempty"`
 	// "kvm" or "emulated".
@@ -2401,8 +2401,10 @@ type ResourceUse struct {
 	CpuTime          *durationpb.Duration   `protobuf:"bytes,2,opt,name=cpu_time,json=cpuTime,proto3" json:"cpu_time,omitempty"`
 	PeakMemoryBytes  uint64                 `protobuf:"varint,3,opt,name=peak_memory_bytes,json=peakMemoryBytes,proto3" json:"peak_memory_bytes,omitempty"`
 	DiskWrittenBytes uint64                 `protobuf:"varint,4,opt,name=disk_written_bytes,json=diskWrittenBytes,proto3" json:"disk_written_bytes,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// Only from Firecracker, which reports once a minute and when it is stopped.
+	Vmm           *VmmMetrics `protobuf:"bytes,5,opt,name=vmm,proto3" json:"vmm,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ResourceUse) Reset() {
@@ -2463,6 +2465,135 @@ func (x *ResourceUse) GetDiskWrittenBytes() uint64 {
 	return 0
 }
 
+func (x *ResourceUse) GetVmm() *VmmMetrics {
+	if x != nil {
+		return x.Vmm
+	}
+	return nil
+}
+
+// VmmMetrics is a VMM's own count of its devices' work since it started, as the guest would name it.
+type VmmMetrics struct {
+	state            protoimpl.MessageState `protogen:"open.v1"`
+	DiskReadBytes    uint64                 `protobuf:"varint,1,opt,name=disk_read_bytes,json=diskReadBytes,proto3" json:"disk_read_bytes,omitempty"`
+	DiskWrittenBytes uint64                 `protobuf:"varint,2,opt,name=disk_written_bytes,json=diskWrittenBytes,proto3" json:"disk_written_bytes,omitempty"`
+	// Times that a rate limiter held a disk back.
+	DiskThrottled        uint64 `protobuf:"varint,3,opt,name=disk_throttled,json=diskThrottled,proto3" json:"disk_throttled,omitempty"`
+	NetworkReceivedBytes uint64 `protobuf:"varint,4,opt,name=network_received_bytes,json=networkReceivedBytes,proto3" json:"network_received_bytes,omitempty"`
+	NetworkSentBytes     uint64 `protobuf:"varint,5,opt,name=network_sent_bytes,json=networkSentBytes,proto3" json:"network_sent_bytes,omitempty"`
+	// Times that a rate limiter held the network back.
+	NetworkThrottled uint64 `protobuf:"varint,6,opt,name=network_throttled,json=networkThrottled,proto3" json:"network_throttled,omitempty"`
+	// Over vsock: commands, files and events.
+	ChannelReceivedBytes uint64 `protobuf:"varint,7,opt,name=channel_received_bytes,json=channelReceivedBytes,proto3" json:"channel_received_bytes,omitempty"`
+	ChannelSentBytes     uint64 `protobuf:"varint,8,opt,name=channel_sent_bytes,json=channelSentBytes,proto3" json:"channel_sent_bytes,omitempty"`
+	// Times that a vCPU left the guest for a device of the VMM's.
+	DeviceExits uint64 `protobuf:"varint,9,opt,name=device_exits,json=deviceExits,proto3" json:"device_exits,omitempty"`
+	// Failed or invalid disk requests, malformed or spoofed frames, and failures of a vCPU.
+	Faults        uint64 `protobuf:"varint,10,opt,name=faults,proto3" json:"faults,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *VmmMetrics) Reset() {
+	*x = VmmMetrics{}
+	mi := &file_glassbox_v1_event_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *VmmMetrics) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*VmmMetrics) ProtoMessage() {}
+
+func (x *VmmMetrics) ProtoReflect() protoreflect.Message {
+	mi := &file_glassbox_v1_event_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use VmmMetrics.ProtoReflect.Descriptor instead.
+func (*VmmMetrics) Descriptor() ([]byte, []int) {
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *VmmMetrics) GetDiskReadBytes() uint64 {
+	if x != nil {
+		return x.DiskReadBytes
+	}
+	return 0
+}
+
+func (x *VmmMetrics) GetDiskWrittenBytes() uint64 {
+	if x != nil {
+		return x.DiskWrittenBytes
+	}
+	return 0
+}
+
+func (x *VmmMetrics) GetDiskThrottled() uint64 {
+	if x != nil {
+		return x.DiskThrottled
+	}
+	return 0
+}
+
+func (x *VmmMetrics) GetNetworkReceivedBytes() uint64 {
+	if x != nil {
+		return x.NetworkReceivedBytes
+	}
+	return 0
+}
+
+func (x *VmmMetrics) GetNetworkSentBytes() uint64 {
+	if x != nil {
+		return x.NetworkSentBytes
+	}
+	return 0
+}
+
+func (x *VmmMetrics) GetNetworkThrottled() uint64 {
+	if x != nil {
+		return x.NetworkThrottled
+	}
+	return 0
+}
+
+func (x *VmmMetrics) GetChannelReceivedBytes() uint64 {
+	if x != nil {
+		return x.ChannelReceivedBytes
+	}
+	return 0
+}
+
+func (x *VmmMetrics) GetChannelSentBytes() uint64 {
+	if x != nil {
+		return x.ChannelSentBytes
+	}
+	return 0
+}
+
+func (x *VmmMetrics) GetDeviceExits() uint64 {
+	if x != nil {
+		return x.DeviceExits
+	}
+	return 0
+}
+
+func (x *VmmMetrics) GetFaults() uint64 {
+	if x != nil {
+		return x.Faults
+	}
+	return 0
+}
+
 // CommandStart is a caller's request to run something.
 type CommandStart struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2482,7 +2613,7 @@ type CommandStart struct {
 
 func (x *CommandStart) Reset() {
 	*x = CommandStart{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[24]
+	mi := &file_glassbox_v1_event_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2494,7 +2625,7 @@ func (x *CommandStart) String() string {
 func (*CommandStart) ProtoMessage() {}
 
 func (x *CommandStart) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[24]
+	mi := &file_glassbox_v1_event_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2507,7 +2638,7 @@ func (x *CommandStart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommandStart.ProtoReflect.Descriptor instead.
 func (*CommandStart) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{24}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *CommandStart) GetCommand() uint32 {
@@ -2572,7 +2703,7 @@ type CommandSignal struct {
 
 func (x *CommandSignal) Reset() {
 	*x = CommandSignal{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[25]
+	mi := &file_glassbox_v1_event_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2584,7 +2715,7 @@ func (x *CommandSignal) String() string {
 func (*CommandSignal) ProtoMessage() {}
 
 func (x *CommandSignal) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[25]
+	mi := &file_glassbox_v1_event_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2597,7 +2728,7 @@ func (x *CommandSignal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommandSignal.ProtoReflect.Descriptor instead.
 func (*CommandSignal) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{25}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *CommandSignal) GetCommand() uint32 {
@@ -2646,7 +2777,7 @@ type CommandEnd struct {
 
 func (x *CommandEnd) Reset() {
 	*x = CommandEnd{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[26]
+	mi := &file_glassbox_v1_event_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2658,7 +2789,7 @@ func (x *CommandEnd) String() string {
 func (*CommandEnd) ProtoMessage() {}
 
 func (x *CommandEnd) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[26]
+	mi := &file_glassbox_v1_event_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2671,7 +2802,7 @@ func (x *CommandEnd) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommandEnd.ProtoReflect.Descriptor instead.
 func (*CommandEnd) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{26}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *CommandEnd) GetCommand() uint32 {
@@ -2773,7 +2904,7 @@ type Denial struct {
 
 func (x *Denial) Reset() {
 	*x = Denial{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[27]
+	mi := &file_glassbox_v1_event_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2785,7 +2916,7 @@ func (x *Denial) String() string {
 func (*Denial) ProtoMessage() {}
 
 func (x *Denial) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[27]
+	mi := &file_glassbox_v1_event_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2798,7 +2929,7 @@ func (x *Denial) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Denial.ProtoReflect.Descriptor instead.
 func (*Denial) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{27}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Denial) GetTarget() string {
@@ -2840,7 +2971,7 @@ type Content struct {
 
 func (x *Content) Reset() {
 	*x = Content{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[28]
+	mi := &file_glassbox_v1_event_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2852,7 +2983,7 @@ func (x *Content) String() string {
 func (*Content) ProtoMessage() {}
 
 func (x *Content) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[28]
+	mi := &file_glassbox_v1_event_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2865,7 +2996,7 @@ func (x *Content) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Content.ProtoReflect.Descriptor instead.
 func (*Content) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{28}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Content) GetSize() uint64 {
@@ -2904,7 +3035,7 @@ type Transfer struct {
 
 func (x *Transfer) Reset() {
 	*x = Transfer{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[29]
+	mi := &file_glassbox_v1_event_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2916,7 +3047,7 @@ func (x *Transfer) String() string {
 func (*Transfer) ProtoMessage() {}
 
 func (x *Transfer) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[29]
+	mi := &file_glassbox_v1_event_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2929,7 +3060,7 @@ func (x *Transfer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transfer.ProtoReflect.Descriptor instead.
 func (*Transfer) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{29}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Transfer) GetPath() []byte {
@@ -2994,7 +3125,7 @@ type VmStart struct {
 
 func (x *VmStart) Reset() {
 	*x = VmStart{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[30]
+	mi := &file_glassbox_v1_event_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3006,7 +3137,7 @@ func (x *VmStart) String() string {
 func (*VmStart) ProtoMessage() {}
 
 func (x *VmStart) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[30]
+	mi := &file_glassbox_v1_event_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3019,7 +3150,7 @@ func (x *VmStart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VmStart.ProtoReflect.Descriptor instead.
 func (*VmStart) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{30}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *VmStart) GetHostPid() uint32 {
@@ -3066,7 +3197,7 @@ type VmExit struct {
 
 func (x *VmExit) Reset() {
 	*x = VmExit{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[31]
+	mi := &file_glassbox_v1_event_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3078,7 +3209,7 @@ func (x *VmExit) String() string {
 func (*VmExit) ProtoMessage() {}
 
 func (x *VmExit) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[31]
+	mi := &file_glassbox_v1_event_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3091,7 +3222,7 @@ func (x *VmExit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VmExit.ProtoReflect.Descriptor instead.
 func (*VmExit) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{31}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *VmExit) GetRequested() bool {
@@ -3140,7 +3271,7 @@ type VmPanic struct {
 
 func (x *VmPanic) Reset() {
 	*x = VmPanic{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[32]
+	mi := &file_glassbox_v1_event_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3152,7 +3283,7 @@ func (x *VmPanic) String() string {
 func (*VmPanic) ProtoMessage() {}
 
 func (x *VmPanic) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[32]
+	mi := &file_glassbox_v1_event_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3165,7 +3296,7 @@ func (x *VmPanic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VmPanic.ProtoReflect.Descriptor instead.
 func (*VmPanic) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{32}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *VmPanic) GetConsoleTail() []byte {
@@ -3196,7 +3327,7 @@ type DnsQuery struct {
 
 func (x *DnsQuery) Reset() {
 	*x = DnsQuery{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[33]
+	mi := &file_glassbox_v1_event_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3208,7 +3339,7 @@ func (x *DnsQuery) String() string {
 func (*DnsQuery) ProtoMessage() {}
 
 func (x *DnsQuery) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[33]
+	mi := &file_glassbox_v1_event_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3221,7 +3352,7 @@ func (x *DnsQuery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DnsQuery.ProtoReflect.Descriptor instead.
 func (*DnsQuery) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{33}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *DnsQuery) GetName() string {
@@ -3298,7 +3429,7 @@ type Connection struct {
 
 func (x *Connection) Reset() {
 	*x = Connection{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[34]
+	mi := &file_glassbox_v1_event_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3310,7 +3441,7 @@ func (x *Connection) String() string {
 func (*Connection) ProtoMessage() {}
 
 func (x *Connection) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[34]
+	mi := &file_glassbox_v1_event_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3323,7 +3454,7 @@ func (x *Connection) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Connection.ProtoReflect.Descriptor instead.
 func (*Connection) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{34}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Connection) GetId() uint64 {
@@ -3446,7 +3577,7 @@ type HttpRequest struct {
 
 func (x *HttpRequest) Reset() {
 	*x = HttpRequest{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[35]
+	mi := &file_glassbox_v1_event_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3458,7 +3589,7 @@ func (x *HttpRequest) String() string {
 func (*HttpRequest) ProtoMessage() {}
 
 func (x *HttpRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[35]
+	mi := &file_glassbox_v1_event_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3471,7 +3602,7 @@ func (x *HttpRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HttpRequest.ProtoReflect.Descriptor instead.
 func (*HttpRequest) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{35}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *HttpRequest) GetConnection() uint64 {
@@ -3583,7 +3714,7 @@ type PackageAction struct {
 
 func (x *PackageAction) Reset() {
 	*x = PackageAction{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[36]
+	mi := &file_glassbox_v1_event_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3595,7 +3726,7 @@ func (x *PackageAction) String() string {
 func (*PackageAction) ProtoMessage() {}
 
 func (x *PackageAction) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[36]
+	mi := &file_glassbox_v1_event_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3608,7 +3739,7 @@ func (x *PackageAction) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PackageAction.ProtoReflect.Descriptor instead.
 func (*PackageAction) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{36}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *PackageAction) GetManager() string {
@@ -3718,7 +3849,7 @@ type SecretAction struct {
 
 func (x *SecretAction) Reset() {
 	*x = SecretAction{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[37]
+	mi := &file_glassbox_v1_event_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3730,7 +3861,7 @@ func (x *SecretAction) String() string {
 func (*SecretAction) ProtoMessage() {}
 
 func (x *SecretAction) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[37]
+	mi := &file_glassbox_v1_event_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3743,7 +3874,7 @@ func (x *SecretAction) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SecretAction.ProtoReflect.Descriptor instead.
 func (*SecretAction) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{37}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *SecretAction) GetName() string {
@@ -3815,7 +3946,7 @@ type PolicyChange struct {
 
 func (x *PolicyChange) Reset() {
 	*x = PolicyChange{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[38]
+	mi := &file_glassbox_v1_event_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3827,7 +3958,7 @@ func (x *PolicyChange) String() string {
 func (*PolicyChange) ProtoMessage() {}
 
 func (x *PolicyChange) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[38]
+	mi := &file_glassbox_v1_event_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3840,7 +3971,7 @@ func (x *PolicyChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PolicyChange.ProtoReflect.Descriptor instead.
 func (*PolicyChange) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{38}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *PolicyChange) GetVersion() uint32 {
@@ -3873,7 +4004,7 @@ type PortForward struct {
 
 func (x *PortForward) Reset() {
 	*x = PortForward{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[39]
+	mi := &file_glassbox_v1_event_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3885,7 +4016,7 @@ func (x *PortForward) String() string {
 func (*PortForward) ProtoMessage() {}
 
 func (x *PortForward) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[39]
+	mi := &file_glassbox_v1_event_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3898,7 +4029,7 @@ func (x *PortForward) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PortForward.ProtoReflect.Descriptor instead.
 func (*PortForward) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{39}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *PortForward) GetPort() uint32 {
@@ -4120,12 +4251,26 @@ const file_glassbox_v1_event_proto_rawDesc = "" +
 	"\bexamined\x18\b \x03(\tR\bexamined\x1a:\n" +
 	"\fMissingEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xd5\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x80\x02\n" +
 	"\vResourceUse\x126\n" +
 	"\twall_time\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\bwallTime\x124\n" +
 	"\bcpu_time\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\acpuTime\x12*\n" +
 	"\x11peak_memory_bytes\x18\x03 \x01(\x04R\x0fpeakMemoryBytes\x12,\n" +
-	"\x12disk_written_bytes\x18\x04 \x01(\x04R\x10diskWrittenBytes\"\xec\x01\n" +
+	"\x12disk_written_bytes\x18\x04 \x01(\x04R\x10diskWrittenBytes\x12)\n" +
+	"\x03vmm\x18\x05 \x01(\v2\x17.glassbox.v1.VmmMetricsR\x03vmm\"\xb9\x03\n" +
+	"\n" +
+	"VmmMetrics\x12&\n" +
+	"\x0fdisk_read_bytes\x18\x01 \x01(\x04R\rdiskReadBytes\x12,\n" +
+	"\x12disk_written_bytes\x18\x02 \x01(\x04R\x10diskWrittenBytes\x12%\n" +
+	"\x0edisk_throttled\x18\x03 \x01(\x04R\rdiskThrottled\x124\n" +
+	"\x16network_received_bytes\x18\x04 \x01(\x04R\x14networkReceivedBytes\x12,\n" +
+	"\x12network_sent_bytes\x18\x05 \x01(\x04R\x10networkSentBytes\x12+\n" +
+	"\x11network_throttled\x18\x06 \x01(\x04R\x10networkThrottled\x124\n" +
+	"\x16channel_received_bytes\x18\a \x01(\x04R\x14channelReceivedBytes\x12,\n" +
+	"\x12channel_sent_bytes\x18\b \x01(\x04R\x10channelSentBytes\x12!\n" +
+	"\fdevice_exits\x18\t \x01(\x04R\vdeviceExits\x12\x16\n" +
+	"\x06faults\x18\n" +
+	" \x01(\x04R\x06faults\"\xec\x01\n" +
 	"\fCommandStart\x12\x18\n" +
 	"\acommand\x18\x01 \x01(\rR\acommand\x12\x12\n" +
 	"\x04argv\x18\x02 \x03(\fR\x04argv\x12\x1c\n" +
@@ -4270,7 +4415,7 @@ func file_glassbox_v1_event_proto_rawDescGZIP() []byte {
 	return file_glassbox_v1_event_proto_rawDescData
 }
 
-var file_glassbox_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 42)
+var file_glassbox_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 43)
 var file_glassbox_v1_event_proto_goTypes = []any{
 	(*Detail)(nil),              // 0: glassbox.v1.Detail
 	(*Process)(nil),             // 1: glassbox.v1.Process
@@ -4296,34 +4441,35 @@ var file_glassbox_v1_event_proto_goTypes = []any{
 	(*Cleanup)(nil),             // 21: glassbox.v1.Cleanup
 	(*Coverage)(nil),            // 22: glassbox.v1.Coverage
 	(*ResourceUse)(nil),         // 23: glassbox.v1.ResourceUse
-	(*CommandStart)(nil),        // 24: glassbox.v1.CommandStart
-	(*CommandSignal)(nil),       // 25: glassbox.v1.CommandSignal
-	(*CommandEnd)(nil),          // 26: glassbox.v1.CommandEnd
-	(*Denial)(nil),              // 27: glassbox.v1.Denial
-	(*Content)(nil),             // 28: glassbox.v1.Content
-	(*Transfer)(nil),            // 29: glassbox.v1.Transfer
-	(*VmStart)(nil),             // 30: glassbox.v1.VmStart
-	(*VmExit)(nil),              // 31: glassbox.v1.VmExit
-	(*VmPanic)(nil),             // 32: glassbox.v1.VmPanic
-	(*DnsQuery)(nil),            // 33: glassbox.v1.DnsQuery
-	(*Connection)(nil),          // 34: glassbox.v1.Connection
-	(*HttpRequest)(nil),         // 35: glassbox.v1.HttpRequest
-	(*PackageAction)(nil),       // 36: glassbox.v1.PackageAction
-	(*SecretAction)(nil),        // 37: glassbox.v1.SecretAction
-	(*PolicyChange)(nil),        // 38: glassbox.v1.PolicyChange
-	(*PortForward)(nil),         // 39: glassbox.v1.PortForward
-	nil,                         // 40: glassbox.v1.SessionOpen.LabelsEntry
-	nil,                         // 41: glassbox.v1.Coverage.MissingEntry
-	(*VmmAction)(nil),           // 42: glassbox.v1.VmmAction
-	(*DiskChange)(nil),          // 43: glassbox.v1.DiskChange
-	(*DiskContent)(nil),         // 44: glassbox.v1.DiskContent
-	(*DiskScan)(nil),            // 45: glassbox.v1.DiskScan
-	(*KeyRotation)(nil),         // 46: glassbox.v1.KeyRotation
-	(*WitnessChange)(nil),       // 47: glassbox.v1.WitnessChange
-	(*PrivacyAction)(nil),       // 48: glassbox.v1.PrivacyAction
-	(*durationpb.Duration)(nil), // 49: google.protobuf.Duration
-	(*Limits)(nil),              // 50: glassbox.v1.Limits
-	(*Policy)(nil),              // 51: glassbox.v1.Policy
+	(*VmmMetrics)(nil),          // 24: glassbox.v1.VmmMetrics
+	(*CommandStart)(nil),        // 25: glassbox.v1.CommandStart
+	(*CommandSignal)(nil),       // 26: glassbox.v1.CommandSignal
+	(*CommandEnd)(nil),          // 27: glassbox.v1.CommandEnd
+	(*Denial)(nil),              // 28: glassbox.v1.Denial
+	(*Content)(nil),             // 29: glassbox.v1.Content
+	(*Transfer)(nil),            // 30: glassbox.v1.Transfer
+	(*VmStart)(nil),             // 31: glassbox.v1.VmStart
+	(*VmExit)(nil),              // 32: glassbox.v1.VmExit
+	(*VmPanic)(nil),             // 33: glassbox.v1.VmPanic
+	(*DnsQuery)(nil),            // 34: glassbox.v1.DnsQuery
+	(*Connection)(nil),          // 35: glassbox.v1.Connection
+	(*HttpRequest)(nil),         // 36: glassbox.v1.HttpRequest
+	(*PackageAction)(nil),       // 37: glassbox.v1.PackageAction
+	(*SecretAction)(nil),        // 38: glassbox.v1.SecretAction
+	(*PolicyChange)(nil),        // 39: glassbox.v1.PolicyChange
+	(*PortForward)(nil),         // 40: glassbox.v1.PortForward
+	nil,                         // 41: glassbox.v1.SessionOpen.LabelsEntry
+	nil,                         // 42: glassbox.v1.Coverage.MissingEntry
+	(*VmmAction)(nil),           // 43: glassbox.v1.VmmAction
+	(*DiskChange)(nil),          // 44: glassbox.v1.DiskChange
+	(*DiskContent)(nil),         // 45: glassbox.v1.DiskContent
+	(*DiskScan)(nil),            // 46: glassbox.v1.DiskScan
+	(*KeyRotation)(nil),         // 47: glassbox.v1.KeyRotation
+	(*WitnessChange)(nil),       // 48: glassbox.v1.WitnessChange
+	(*PrivacyAction)(nil),       // 49: glassbox.v1.PrivacyAction
+	(*durationpb.Duration)(nil), // 50: google.protobuf.Duration
+	(*Limits)(nil),              // 51: glassbox.v1.Limits
+	(*Policy)(nil),              // 52: glassbox.v1.Policy
 }
 var file_glassbox_v1_event_proto_depIdxs = []int32{
 	1,  // 0: glassbox.v1.Detail.process:type_name -> glassbox.v1.Process
@@ -4340,67 +4486,68 @@ var file_glassbox_v1_event_proto_depIdxs = []int32{
 	16, // 11: glassbox.v1.Detail.session_open:type_name -> glassbox.v1.SessionOpen
 	17, // 12: glassbox.v1.Detail.session_state:type_name -> glassbox.v1.SessionState
 	20, // 13: glassbox.v1.Detail.session_close:type_name -> glassbox.v1.SessionClose
-	24, // 14: glassbox.v1.Detail.command_start:type_name -> glassbox.v1.CommandStart
-	26, // 15: glassbox.v1.Detail.command_end:type_name -> glassbox.v1.CommandEnd
-	29, // 16: glassbox.v1.Detail.transfer:type_name -> glassbox.v1.Transfer
-	30, // 17: glassbox.v1.Detail.vm_start:type_name -> glassbox.v1.VmStart
-	31, // 18: glassbox.v1.Detail.vm_exit:type_name -> glassbox.v1.VmExit
-	32, // 19: glassbox.v1.Detail.vm_panic:type_name -> glassbox.v1.VmPanic
+	25, // 14: glassbox.v1.Detail.command_start:type_name -> glassbox.v1.CommandStart
+	27, // 15: glassbox.v1.Detail.command_end:type_name -> glassbox.v1.CommandEnd
+	30, // 16: glassbox.v1.Detail.transfer:type_name -> glassbox.v1.Transfer
+	31, // 17: glassbox.v1.Detail.vm_start:type_name -> glassbox.v1.VmStart
+	32, // 18: glassbox.v1.Detail.vm_exit:type_name -> glassbox.v1.VmExit
+	33, // 19: glassbox.v1.Detail.vm_panic:type_name -> glassbox.v1.VmPanic
 	23, // 20: glassbox.v1.Detail.vm_usage:type_name -> glassbox.v1.ResourceUse
-	25, // 21: glassbox.v1.Detail.command_signal:type_name -> glassbox.v1.CommandSignal
+	26, // 21: glassbox.v1.Detail.command_signal:type_name -> glassbox.v1.CommandSignal
 	18, // 22: glassbox.v1.Detail.session_extend:type_name -> glassbox.v1.SessionExtend
 	19, // 23: glassbox.v1.Detail.api_call:type_name -> glassbox.v1.ApiCall
-	33, // 24: glassbox.v1.Detail.dns:type_name -> glassbox.v1.DnsQuery
-	34, // 25: glassbox.v1.Detail.connection:type_name -> glassbox.v1.Connection
-	35, // 26: glassbox.v1.Detail.http:type_name -> glassbox.v1.HttpRequest
-	36, // 27: glassbox.v1.Detail.package:type_name -> glassbox.v1.PackageAction
-	37, // 28: glassbox.v1.Detail.secret:type_name -> glassbox.v1.SecretAction
-	38, // 29: glassbox.v1.Detail.policy_change:type_name -> glassbox.v1.PolicyChange
-	39, // 30: glassbox.v1.Detail.port_forward:type_name -> glassbox.v1.PortForward
-	42, // 31: glassbox.v1.Detail.vmm:type_name -> glassbox.v1.VmmAction
-	43, // 32: glassbox.v1.Detail.disk_change:type_name -> glassbox.v1.DiskChange
-	44, // 33: glassbox.v1.Detail.disk_content:type_name -> glassbox.v1.DiskContent
-	45, // 34: glassbox.v1.Detail.disk_scan:type_name -> glassbox.v1.DiskScan
-	46, // 35: glassbox.v1.Detail.key_rotation:type_name -> glassbox.v1.KeyRotation
-	47, // 36: glassbox.v1.Detail.witness_change:type_name -> glassbox.v1.WitnessChange
-	48, // 37: glassbox.v1.Detail.privacy:type_name -> glassbox.v1.PrivacyAction
+	34, // 24: glassbox.v1.Detail.dns:type_name -> glassbox.v1.DnsQuery
+	35, // 25: glassbox.v1.Detail.connection:type_name -> glassbox.v1.Connection
+	36, // 26: glassbox.v1.Detail.http:type_name -> glassbox.v1.HttpRequest
+	37, // 27: glassbox.v1.Detail.package:type_name -> glassbox.v1.PackageAction
+	38, // 28: glassbox.v1.Detail.secret:type_name -> glassbox.v1.SecretAction
+	39, // 29: glassbox.v1.Detail.policy_change:type_name -> glassbox.v1.PolicyChange
+	40, // 30: glassbox.v1.Detail.port_forward:type_name -> glassbox.v1.PortForward
+	43, // 31: glassbox.v1.Detail.vmm:type_name -> glassbox.v1.VmmAction
+	44, // 32: glassbox.v1.Detail.disk_change:type_name -> glassbox.v1.DiskChange
+	45, // 33: glassbox.v1.Detail.disk_content:type_name -> glassbox.v1.DiskContent
+	46, // 34: glassbox.v1.Detail.disk_scan:type_name -> glassbox.v1.DiskScan
+	47, // 35: glassbox.v1.Detail.key_rotation:type_name -> glassbox.v1.KeyRotation
+	48, // 36: glassbox.v1.Detail.witness_change:type_name -> glassbox.v1.WitnessChange
+	49, // 37: glassbox.v1.Detail.privacy:type_name -> glassbox.v1.PrivacyAction
 	15, // 38: glassbox.v1.Detail.template:type_name -> glassbox.v1.TemplateAction
 	2,  // 39: glassbox.v1.Exec.executable:type_name -> glassbox.v1.File
 	2,  // 40: glassbox.v1.Exec.directory:type_name -> glassbox.v1.File
 	2,  // 41: glassbox.v1.Exec.script:type_name -> glassbox.v1.File
 	2,  // 42: glassbox.v1.FileAction.file:type_name -> glassbox.v1.File
 	2,  // 43: glassbox.v1.FileAction.destination:type_name -> glassbox.v1.File
-	49, // 44: glassbox.v1.LimitHit.throttled:type_name -> google.protobuf.Duration
+	50, // 44: glassbox.v1.LimitHit.throttled:type_name -> google.protobuf.Duration
 	12, // 45: glassbox.v1.SessionOpen.caller:type_name -> glassbox.v1.Caller
 	13, // 46: glassbox.v1.SessionOpen.runtime:type_name -> glassbox.v1.Runtime
 	14, // 47: glassbox.v1.SessionOpen.template:type_name -> glassbox.v1.Template
-	50, // 48: glassbox.v1.SessionOpen.limits:type_name -> glassbox.v1.Limits
-	51, // 49: glassbox.v1.SessionOpen.policy:type_name -> glassbox.v1.Policy
-	40, // 50: glassbox.v1.SessionOpen.labels:type_name -> glassbox.v1.SessionOpen.LabelsEntry
-	49, // 51: glassbox.v1.SessionExtend.remaining:type_name -> google.protobuf.Duration
+	51, // 48: glassbox.v1.SessionOpen.limits:type_name -> glassbox.v1.Limits
+	52, // 49: glassbox.v1.SessionOpen.policy:type_name -> glassbox.v1.Policy
+	41, // 50: glassbox.v1.SessionOpen.labels:type_name -> glassbox.v1.SessionOpen.LabelsEntry
+	50, // 51: glassbox.v1.SessionExtend.remaining:type_name -> google.protobuf.Duration
 	23, // 52: glassbox.v1.SessionClose.usage:type_name -> glassbox.v1.ResourceUse
 	21, // 53: glassbox.v1.SessionClose.cleanup:type_name -> glassbox.v1.Cleanup
 	22, // 54: glassbox.v1.SessionClose.coverage:type_name -> glassbox.v1.Coverage
-	41, // 55: glassbox.v1.Coverage.missing:type_name -> glassbox.v1.Coverage.MissingEntry
-	49, // 56: glassbox.v1.ResourceUse.wall_time:type_name -> google.protobuf.Duration
-	49, // 57: glassbox.v1.ResourceUse.cpu_time:type_name -> google.protobuf.Duration
-	49, // 58: glassbox.v1.CommandStart.timeout:type_name -> google.protobuf.Duration
-	49, // 59: glassbox.v1.CommandEnd.duration:type_name -> google.protobuf.Duration
-	28, // 60: glassbox.v1.CommandEnd.stdin:type_name -> glassbox.v1.Content
-	28, // 61: glassbox.v1.CommandEnd.stdout:type_name -> glassbox.v1.Content
-	28, // 62: glassbox.v1.CommandEnd.stderr:type_name -> glassbox.v1.Content
-	27, // 63: glassbox.v1.CommandEnd.denials:type_name -> glassbox.v1.Denial
-	28, // 64: glassbox.v1.Transfer.content:type_name -> glassbox.v1.Content
-	23, // 65: glassbox.v1.VmExit.usage:type_name -> glassbox.v1.ResourceUse
-	49, // 66: glassbox.v1.Connection.duration:type_name -> google.protobuf.Duration
-	28, // 67: glassbox.v1.PackageAction.content:type_name -> glassbox.v1.Content
-	49, // 68: glassbox.v1.SecretAction.lifetime:type_name -> google.protobuf.Duration
-	51, // 69: glassbox.v1.PolicyChange.policy:type_name -> glassbox.v1.Policy
-	70, // [70:70] is the sub-list for method output_type
-	70, // [70:70] is the sub-list for method input_type
-	70, // [70:70] is the sub-list for extension type_name
-	70, // [70:70] is the sub-list for extension extendee
-	0,  // [0:70] is the sub-list for field type_name
+	42, // 55: glassbox.v1.Coverage.missing:type_name -> glassbox.v1.Coverage.MissingEntry
+	50, // 56: glassbox.v1.ResourceUse.wall_time:type_name -> google.protobuf.Duration
+	50, // 57: glassbox.v1.ResourceUse.cpu_time:type_name -> google.protobuf.Duration
+	24, // 58: glassbox.v1.ResourceUse.vmm:type_name -> glassbox.v1.VmmMetrics
+	50, // 59: glassbox.v1.CommandStart.timeout:type_name -> google.protobuf.Duration
+	50, // 60: glassbox.v1.CommandEnd.duration:type_name -> google.protobuf.Duration
+	29, // 61: glassbox.v1.CommandEnd.stdin:type_name -> glassbox.v1.Content
+	29, // 62: glassbox.v1.CommandEnd.stdout:type_name -> glassbox.v1.Content
+	29, // 63: glassbox.v1.CommandEnd.stderr:type_name -> glassbox.v1.Content
+	28, // 64: glassbox.v1.CommandEnd.denials:type_name -> glassbox.v1.Denial
+	29, // 65: glassbox.v1.Transfer.content:type_name -> glassbox.v1.Content
+	23, // 66: glassbox.v1.VmExit.usage:type_name -> glassbox.v1.ResourceUse
+	50, // 67: glassbox.v1.Connection.duration:type_name -> google.protobuf.Duration
+	29, // 68: glassbox.v1.PackageAction.content:type_name -> glassbox.v1.Content
+	50, // 69: glassbox.v1.SecretAction.lifetime:type_name -> google.protobuf.Duration
+	52, // 70: glassbox.v1.PolicyChange.policy:type_name -> glassbox.v1.Policy
+	71, // [71:71] is the sub-list for method output_type
+	71, // [71:71] is the sub-list for method input_type
+	71, // [71:71] is the sub-list for extension type_name
+	71, // [71:71] is the sub-list for extension extendee
+	0,  // [0:71] is the sub-list for field type_name
 }
 
 func init() { file_glassbox_v1_event_proto_init() }
@@ -4460,7 +4607,7 @@ func file_glassbox_v1_event_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_glassbox_v1_event_proto_rawDesc), len(file_glassbox_v1_event_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   42,
+			NumMessages:   43,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1,0 +1,102 @@
+//go:build linux
+
+package firecracker
+
+import (
+	"fmt"
+	"net/http"
+
+	"github.com/glassbox/glassbox/hostagent/internal/machine"
+	"github.com/glassbox/glassbox/internal/guestwire"
+	"github.com/glassbox/glassbox/internal/jail"
+)
+
+// This file is all that the driver ever asks of Firecracker.
+
+// The descriptors that Firecracker inherits, in order. A snapshot names its
+// disks by these, so each clone finds its own under the same path.
+const (
+	logFD = 2 + iota
+	ramFD
+	rootFD
+	diskFD
+	metricsFD
+	stateFD
+	kernelFD
+	initramfsFD
+)
+
+func fdPath(fd int) string { return fmt.Sprintf("/proc/self/fd/%d", fd) }
+
+// The sockets on which Firecracker listens, in jail.SocketDir.
+const (
+	apiSocket   = "api"
+	vsockSocket = "vsock"
+)
+
+var commandLine = []string{
+	"--api-sock", jail.SocketDir + "/" + apiSocket, "--metrics-path", fdPath(metricsFD),
+	// The log would otherwise mingle with the console, where a guest could forge it.
+	"--log-path", fdPath(logFD), "--level", "Warning",
+}
+
+// Firecracker has a keyboard controller only to be reset through.
+const kernelArguments = machine.KernelArguments + " reboot=k i8042.noaux i8042.nomux i8042.dumbkbd " + guestwire.OverVsock
+
+// Ceilings for each second, on each disk and each way on the network. They
+// keep one guest from taking the host's I/O; a policy's limits are the gateway's.
+const (
+	diskBytes, diskRequests     = 512 << 20, 20_000
+	networkBytes, networkFrames = 256 << 20, 50_000
+)
+
+func rateLimiter(bytes, operations int) object {
+	const milliseconds = 1000
+	return object{
+		"bandwidth": object{"size": bytes, "refill_time": milliseconds},
+		"ops":       object{"size": operations, "refill_time": milliseconds},
+	}
+}
+
+func drive(id string, fd int, readOnly bool) request {
+	return request{http.MethodPut, "/drives/" + id, object{
+		"drive_id": id, "path_on_host": fdPath(fd), "is_read_only": readOnly, "is_root_device": false,
+		// The disk does not outlive the host, so a flush would buy nothing; the jail has no io_uring.
+		"cache_type": "Unsafe", "io_engine": "Sync",
+		"rate_limiter": rateLimiter(diskBytes, diskRequests),
+	}}
+}
+
+// boot describes the machine and starts it. A snapshot keeps all of this.
+func boot(spec machine.Spec) []request {
+	const firstGuestCID = 3
+	return []request{
+		{http.MethodPut, "/machine-config", object{"vcpu_count": spec.CPUs, "mem_size_mib": spec.RAMBytes >> 20}},
+		{http.MethodPut, "/boot-source", object{
+			"kernel_image_path": fdPath(kernelFD), "initrd_path": fdPath(initramfsFD), "boot_args": kernelArguments,
+		}},
+		drive("root", rootFD, true),
+		drive("disk", diskFD, false),
+		{http.MethodPut, "/network-interfaces/eth0", object{
+			"iface_id": "eth0", "host_dev_name": jail.Tap, "guest_mac": guestwire.GuestMAC,
+			"rx_rate_limiter": rateLimiter(networkBytes, networkFrames), "tx_rate_limiter": rateLimiter(networkBytes, networkFrames),
+		}},
+		{http.MethodPut, "/vsock", object{"guest_cid": firstGuestCID, "uds_path": jail.SocketDir + "/" + vsockSocket}},
+		{http.MethodPut, "/actions", object{"action_type": "InstanceStart"}},
+	}
+}
+
+var (
+	getVersion   = request{http.MethodGet, "/version", nil}
+	flushMetrics = request{http.MethodPut, "/actions", object{"action_type": "FlushMetrics"}}
+	pause        = request{http.MethodPatch, "/vm", object{"state": "Paused"}}
+	resume       = request{http.MethodPatch, "/vm", object{"state": "Resumed"}}
+
+	createSnapshot = request{http.MethodPut, "/snapshot/create", object{
+		"snapshot_type": "Full", "snapshot_path": fdPath(stateFD), "mem_file_path": fdPath(ramFD),
+	}}
+	// A memory file is mapped privately, so clones share its pages and cannot change it.
+	loadSnapshot = request{http.MethodPut, "/snapshot/load", object{
+		"snapshot_path": fdPath(stateFD), "mem_backend": object{"backend_type": "File", "backend_path": fdPath(ramFD)}, "resume_vm": false,
+	}}
+)

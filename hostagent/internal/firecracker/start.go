@@ -1,0 +1,164 @@
+//go:build linux
+
+package firecracker
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/mod/semver"
+
+	"github.com/glassbox/glassbox/hostagent/internal/machine"
+	"github.com/glassbox/glassbox/internal/guestwire"
+	"github.com/glassbox/glassbox/internal/jail"
+	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
+)
+
+const (
+	// What Firecracker may use beyond the guest's RAM and vCPUs.
+	overheadBytes = 128 << 20
+	overheadTasks = 32
+	// oldest is the first with ACPI, by which alone the guest's kernel finds its devices.
+	oldest = "v1.8"
+)
+
+// start runs Firecracker with extra as stateFD and up, and then prepare. If it fails, nothing is left.
+func (m *vm) start(ctx context.Context, d *Driver, extra []*os.File, prepare func() error) error {
+	if err := m.spawn(d, extra, machine.WatcherOf(ctx)); err != nil {
+		return err
+	}
+	defer context.AfterFunc(ctx, m.process.Kill)()
+	version, err := m.greet()
+	if err == nil {
+		err = prepare()
+	}
+	if err != nil {
+		closed := m.Close()
+		if ctx.Err() != nil {
+			err = context.Cause(ctx)
+		}
+		if said := bytes.TrimSpace(append(m.console, m.log...)); len(said) > 0 {
+			err = fmt.Errorf("%w: %s", err, said)
+		}
+		return errors.Join(err, closed)
+	}
+	m.runtime = &glassboxv1.Runtime{
+		Driver: Name, Version: version, Isolation: d.Isolation(), Jail: m.process.Layers, JailMissing: m.process.Missing,
+	}
+	// A build for glibc, or for debugging, comes without its filter.
+	if m.process.FiltersItself() {
+		m.runtime.Jail = append(m.runtime.Jail, jail.LayerSeccomp)
+	} else {
+		m.runtime.JailMissing = append(m.runtime.JailMissing, jail.LayerSeccomp)
+	}
+	return nil
+}
+
+func (m *vm) spawn(d *Driver, extra []*os.File, watcher machine.Watcher) error {
+	log, logWriter, noLog := openPipe()
+	defer logWriter.Close()
+	reports, reportWriter, noReports := openPipe()
+	defer reportWriter.Close()
+	memory := m.spec.RAMBytes + overheadBytes
+	if m.saved != nil {
+		memory += m.spec.RAMBytes // for the copy that Save makes
+	}
+	err := errors.Join(noLog, noReports)
+	if err == nil {
+		m.process, err = jail.Start(jail.Spec{
+			Name: m.spec.Name, Path: d.path, Args: commandLine, Stdout: &m.console, Stderr: logWriter,
+			Files: append([]*os.File{m.spec.RAM, m.spec.Root, m.spec.Disk, reportWriter}, extra...),
+			// Firecracker's own releases are static, but a distribution's need not be.
+			Visible: []string{"/lib", "/lib64", "/usr/lib", "/etc/ld.so.cache"},
+			Devices: d.devices, Outlets: true, BeforeExec: watcher.Mark,
+			MemoryBytes: memory, Tasks: m.spec.CPUs + overheadTasks,
+		})
+	}
+	if err != nil {
+		log.Close()
+		reports.Close()
+		return err
+	}
+	var stream net.Conn
+	m.network, stream = net.Pipe()
+	m.channels, m.done = map[guestwire.Channel]net.Conn{}, make(chan struct{})
+	go m.attend(log, reports, stream)
+	return nil
+}
+
+// openPipe makes a pipe that the jail's uid can open again, through /proc.
+func openPipe() (reader, writer *os.File, err error) {
+	if reader, writer, err = os.Pipe(); err == nil {
+		err = writer.Chmod(0o666)
+	}
+	return reader, writer, err
+}
+
+func (m *vm) attend(log, reports *os.File, stream net.Conn) {
+	defer close(m.done)
+	var readers sync.WaitGroup
+	readers.Go(func() { defer log.Close(); m.readLog(log) })
+	readers.Go(func() { defer reports.Close(); m.metrics.read(reports) })
+	tap := m.process.Frames()
+	readers.Go(func() { defer stream.Close(); fromTap(stream, tap) })
+	readers.Go(func() { defer stream.Close(); toTap(tap, stream) })
+	<-m.process.Done()
+	stream.Close()
+	_ = tap.SetDeadline(time.Unix(1, 0)) // fails only if it is closed
+	readers.Wait()
+}
+
+// readLog ends the machine when the host fails to store a write. Firecracker
+// tells only the guest and its log, and would run on with a damaged disk.
+func (m *vm) readLog(log io.Reader) {
+	for lines := bufio.NewReader(io.TeeReader(log, &m.log)); ; {
+		line, err := lines.ReadSlice('\n')
+		if bytes.Contains(line, []byte("Failed to execute Out virtio block request: FileEngine")) {
+			m.diskFailed.Store(true)
+			m.process.Kill()
+		}
+		if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
+			return
+		}
+	}
+}
+
+// greet connects to the API as soon as it listens, and returns Firecracker's version.
+func (m *vm) greet() (string, error) {
+	for wait := 200 * time.Microsecond; m.api == nil; wait = min(wait+wait/4, 50*time.Millisecond) {
+		conn, err := m.process.Dial(apiSocket)
+		if err == nil {
+			m.api = newAPI(conn)
+		} else if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED) {
+			err = m.sleep(wait)
+		}
+		if err != nil {
+			return "", err
+		}
+	}
+	version, err := m.api.version()
+	if err == nil && semver.Compare(semver.MajorMinor("v"+version), oldest) < 0 {
+		err = fmt.Errorf("version %.40q is too old; %s", version, Remedy)
+	}
+	return version, err
+}
+
+// sleep fails if the VMM ends meanwhile.
+func (m *vm) sleep(wait time.Duration) error {
+	select {
+	case <-time.After(wait):
+		return nil
+	case <-m.process.Done():
+		return errEnded
+	}
+}
