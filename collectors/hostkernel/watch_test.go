@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -127,6 +128,28 @@ func TestWhatAnHonestVMMDoesOrSuffersIsNoEscape(t *testing.T) {
 			t.Errorf("recorded %v", kills)
 		}
 	})
+}
+
+func TestFirecrackerMayAcceptOnItsSocketsAndNoMore(t *testing.T) {
+	forQEMU := newRig(t)
+	sensor, err := LoadFor(Firecracker)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer sensor.Close()
+	r := rig{sensor, forQEMU.program}
+	summary, events := r.start(t).survives("unix socket", "listen", "accept").confined().survives("accept", "signal self").end()
+	if summary != (Summary{}) || count(events[event.VMMSocket], "") != 4 {
+		t.Errorf("%+v: %v", summary, events)
+	}
+	for deed, want := range map[string]string{"listen": "listen", "unix socket": "socket", "read": "openat", "trapped call": "SIGSYS"} {
+		if summary, _ := r.start(t).confined().diesOf(deed).end(); !strings.Contains(summary.Escape, want) {
+			t.Errorf("%s: %+v", deed, summary)
+		}
+	}
+	if summary, _ := forQEMU.start(t).diesOf("accept").end(); !strings.Contains(summary.Escape, "accept4") {
+		t.Errorf("QEMU may accept: %+v", summary)
+	}
 }
 
 func TestNeighboursYieldNothing(t *testing.T) {

@@ -38,6 +38,8 @@ var deeds = map[string]func(){
 	"socket":      func() { _, _ = unix.Socket(unix.AF_INET, unix.SOCK_STREAM, 0) },
 	"unix socket": func() { _, _ = unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM, 0) },
 	"connect":     func() { _ = unix.Connect(-1, &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}) },
+	"listen":      func() { _ = unix.Listen(-1, 1) },
+	"accept":      func() { _, _, _ = unix.Accept4(-1, 0) },
 	"exec":        func() { _ = syscall.Exec("/proc/self/exe", []string{"again"}, nil) },
 	"exec absent": func() { _ = syscall.Exec("/absent", nil, nil) },
 	"fork":        fork,
@@ -61,6 +63,7 @@ var deeds = map[string]func(){
 	"fatal fork":           func() { filter(unix.SYS_FORK, unix.SECCOMP_RET_KILL_PROCESS); fork() },
 	"fatal call":           func() { filter(unix.SYS_GETPPID, unix.SECCOMP_RET_KILL_PROCESS); unix.Getppid() },
 	"call fatal to thread": func() { filter(unix.SYS_GETPPID, unix.SECCOMP_RET_KILL_THREAD); unix.Getppid() },
+	"trapped call":         func() { filter(unix.SYS_GETPPID, unix.SECCOMP_RET_TRAP); unix.Getppid() },
 	"crash":                func() { panic("crash") },
 	"eat memory": func() {
 		for range 64 {
