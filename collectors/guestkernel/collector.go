@@ -18,6 +18,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
@@ -45,14 +46,13 @@ type Sink interface {
 
 // Collector is the host's end of one connection to a sensor.
 type Collector struct {
-	conn      io.ReadWriteCloser
-	in        *bufio.Reader
-	sink      Sink
-	sensitive *sensitive.List
-	allReads  bool
-	hooks     []string
-	watchdog  watchdog
-	owners    owners
+	conn     io.ReadWriteCloser
+	in       *bufio.Reader
+	sink     Sink
+	reads    atomic.Pointer[readPolicy]
+	hooks    []string
+	watchdog watchdog
+	owners   owners
 
 	// Flush requests count up from a random base, so that the answer to an
 	// earlier connection's request cannot pass for one of ours.
@@ -79,7 +79,7 @@ var hookNames = regexp.MustCompile(`^[a-z0-9_./]{1,64}(\n[a-z0-9_./]{1,64})*$`)
 // and closes it when Connect fails or Run returns.
 func Connect(ctx context.Context, conn io.ReadWriteCloser, policy *glassboxv1.Policy, sink Sink) (*Collector, error) {
 	c := &Collector{
-		conn: conn, in: bufio.NewReaderSize(conn, 64<<10), sink: sink, allReads: policy.GetReads().GetAll(),
+		conn: conn, in: bufio.NewReaderSize(conn, 64<<10), sink: sink,
 		flushBase: rand.Uint64(), wantFlush: make(chan struct{}, 1), wantAck: make(chan struct{}, 1),
 		stopped: make(chan struct{}), answered: make(chan struct{}),
 	}
@@ -95,14 +95,46 @@ func Connect(ctx context.Context, conn io.ReadWriteCloser, policy *glassboxv1.Po
 	return c, nil
 }
 
-func (c *Collector) greet(policy *glassboxv1.Policy) (err error) {
-	if c.sensitive, err = sensitiveList(policy); err != nil {
+// readPolicy says which reads are recorded.
+type readPolicy struct {
+	sensitive *sensitive.List
+	all       bool
+}
+
+func (c *Collector) sendPolicy(policy *glassboxv1.Policy) error {
+	list, err := sensitiveList(policy)
+	if err != nil {
 		return err
 	}
 	settings := wire.Settings{
-		AllReads: c.allReads, AllowNamespaces: policy.GetAllowNestedNamespaces(), FilterBits: c.sensitive.FilterBits(),
+		AllReads: policy.GetReads().GetAll(), AllowNamespaces: policy.GetAllowNestedNamespaces(), FilterBits: list.FilterBits(),
 	}
-	if err := c.send(wire.Frame{Type: wire.Hello, Value: wire.Version, Payload: settings.Encode()}); err != nil {
+	c.reads.Store(&readPolicy{list, settings.AllReads})
+	return c.send(wire.Frame{Type: wire.Hello, Value: wire.Version, Payload: settings.Encode()})
+}
+
+// Restart returns once a guest that runs nothing has applied another policy, and
+// counts records from there. It needs Run. If ctx ends first, so does Run.
+func (c *Collector) Restart(ctx context.Context, policy *glassboxv1.Policy) error {
+	keep := context.AfterFunc(ctx, func() { _ = c.conn.Close() })
+	err := c.sendPolicy(policy)
+	if err == nil {
+		err = c.Flush(ctx)
+	}
+	if !keep() {
+		return fmt.Errorf("wait for the guest's sensor: %w", context.Cause(ctx))
+	}
+	if err != nil {
+		return err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.records = 0
+	return nil
+}
+
+func (c *Collector) greet(policy *glassboxv1.Policy) error {
+	if err := c.sendPolicy(policy); err != nil {
 		return err
 	}
 	welcome, err := c.read(wire.Welcome)

@@ -68,7 +68,7 @@ func start(t *testing.T, policy *glassboxv1.Policy, sink Sink) *scriptedGuest {
 		_, _ = wire.Read(guest, wire.Hello)
 		for err := welcome.Write(guest); err == nil; {
 			var frame wire.Frame
-			if frame, err = wire.Read(guest, wire.Ack, wire.Flush); err == nil {
+			if frame, err = wire.Read(guest, wire.Ack, wire.Flush, wire.Hello); err == nil {
 				g.requests <- frame
 			}
 		}
@@ -215,6 +215,31 @@ func TestOnlyReadsThatThePolicyWantsAreRecorded(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestRestartWaitsForTheNewPolicyAndCountsAfresh(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		sink := &memorySink{}
+		g := start(t, nil, sink)
+		read := ringtest.File(bpf.RecordRead, "/etc/motd")
+		g.emit(aWrite, read)
+		synctest.Wait()
+		restarted := make(chan error, 1)
+		go func() {
+			restarted <- g.Restart(t.Context(), &glassboxv1.Policy{Reads: &glassboxv1.ReadPolicy{All: true}})
+		}()
+		settings, err := wire.DecodeSettings((<-g.requests).Payload)
+		if err != nil || !settings.AllReads || pending(restarted) {
+			t.Fatalf("the guest was sent %+v (%v), or was not waited for", settings, err)
+		}
+		g.emit(ringtest.Heartbeat(bpf.SensorHeartbeatRecord{Flush: (<-g.requests).Value}))
+		err = <-restarted
+		g.emit(read)
+		synctest.Wait()
+		if err != nil || len(sink.all()) != 2 || g.Coverage().GuestRecords != 1 {
+			t.Errorf("%v, with %d events and %v", err, len(sink.all()), g.Coverage())
+		}
+	})
 }
 
 // replay is a guest that says its piece whatever it hears.

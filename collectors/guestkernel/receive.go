@@ -77,10 +77,10 @@ func (c *Collector) wanted(o event.Observation) bool {
 	if o.Kind != event.FileRead {
 		return true
 	}
-	read := o.Detail.GetFile()
-	read.Sensitive = c.sensitive.Covers(read.GetFile().GetPath(), o.Detail.GetProcess().GetPid())
+	read, policy := o.Detail.GetFile(), c.reads.Load()
+	read.Sensitive = policy.sensitive.Covers(read.GetFile().GetPath(), o.Detail.GetProcess().GetPid())
 	// A path that was cut may lie in a sensitive folder.
-	return read.Sensitive || c.allReads || read.GetFile().GetPathCut()
+	return read.Sensitive || policy.all || read.GetFile().GetPathCut()
 }
 
 func (c *Collector) record(batch []event.Observation) error {

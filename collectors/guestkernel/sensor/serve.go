@@ -99,10 +99,16 @@ func flag(set bool) uint32 {
 
 func (c *connection) listen() error {
 	for {
-		frame, err := wire.Read(c.in, wire.Ack, wire.Flush)
+		frame, err := wire.Read(c.in, wire.Ack, wire.Flush, wire.Hello)
 		switch {
 		case err != nil:
 			return err
+		case frame.Type == wire.Hello:
+			settings, err := wire.DecodeSettings(frame.Payload)
+			if err != nil {
+				return err
+			}
+			c.apply(settings)
 		case frame.Type == wire.Flush:
 			atomic.StoreUint64(&c.control.Flush, frame.Value)
 			c.flushDue.Store(true)

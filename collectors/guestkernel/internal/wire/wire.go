@@ -3,7 +3,8 @@
 //
 // A frame is a little-endian header (type uint32, payload length uint32, value
 // uint64) and a payload. The host sends Hello and the guest answers Welcome;
-// then the guest sends Records, and the host Ack and Flush.
+// then the guest sends Records, and the host Ack and Flush. A later Hello
+// replaces the settings, and has no answer.
 package wire
 
 import (
