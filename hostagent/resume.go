@@ -59,7 +59,7 @@ func (p *Paused) Resume(ctx context.Context, request ResumeRequest) (*Session, m
 
 	// From here a caller that leaves must not cost the session its life.
 	ctx = context.WithoutCancel(ctx)
-	starting, cancel := context.WithTimeoutCause(ctx, startTimeout, fmt.Errorf("the VM did not resume within %v", startTimeout))
+	starting, cancel := context.WithTimeoutCause(ctx, startTimeout, errSlowStart)
 	defer cancel()
 	if err := p.restore(starting, s, clone, request.Reason); err != nil {
 		clone.Discard()
@@ -84,12 +84,11 @@ func cannotResume(why error) error {
 
 // session is as the paused one was, but for its VM, record and secrets.
 func (p *Paused) session(kept *notes, settings *glassboxv1.GatewaySettings) (*Session, error) {
-	scratch, err := p.host.scratchDir()
+	s, err := p.host.newSession()
 	if err != nil {
 		return nil, err
 	}
-	s := newSession(withGateway(kept.Policy.message, settings), kept.Opening.message)
-	s.scratch, s.watch.kernel, s.policyVersion = scratch, p.host.kernel, kept.PolicyVersion
+	s.policy, s.opening, s.policyVersion = withGateway(kept.Policy.message, settings), kept.Opening.message, kept.PolicyVersion
 	s.pause.earlier, s.pause.policy, s.pause.throttled = kept, kept.Rules.message, kept.Throttled
 	s.commands.Store(kept.Commands)
 	rules, err := netpolicy.Compile(withGateway(kept.Rules.message, settings))

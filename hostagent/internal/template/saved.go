@@ -28,8 +28,8 @@ var ErrCannotSuspend = errors.New("this runtime cannot save a running session")
 
 // CheckSuspend says why Suspend would fail, and returns the most room that it needs.
 func (c *Clone) CheckSuspend() (bytes uint64, _ error) {
-	vm, can := c.Machine.(machine.Suspender)
-	if !can {
+	vm := c.suspender
+	if vm == nil {
 		return 0, ErrCannotSuspend
 	}
 	use, _ := c.Usage()
@@ -46,8 +46,8 @@ func (c *Clone) CheckSuspend() (bytes uint64, _ error) {
 
 // Suspend stops the guest for good, and saves all of it, so that it needs its template no more.
 func (c *Clone) Suspend(ctx context.Context, to saved.Folder) (*glassboxv1.SavedState, error) {
-	vm, can := c.Machine.(machine.Suspender)
-	if !can {
+	vm := c.suspender
+	if vm == nil {
 		return nil, ErrCannotSuspend
 	}
 	devices, err := vm.Suspend(ctx)
@@ -125,5 +125,6 @@ func (c *Clone) Resume(ctx context.Context, driver machine.Driver, name string, 
 	}
 	spec := machine.Spec{Name: name, RAMBytes: uint64(ram.Size()), CPUs: cpus, RAM: c.ram, Root: c.Root, Disk: c.Disk}
 	c.Machine, err = resumer.Resume(ctx, spec, c.devices)
+	c.suspender, _ = c.Machine.(machine.Suspender)
 	return err
 }

@@ -128,6 +128,7 @@ func (s *Snapshot) Clone(ctx context.Context, name, scratch string) (*Clone, err
 	if err == nil {
 		spec := machine.Spec{Name: name, RAMBytes: s.size.RAMBytes, CPUs: s.size.CPUs, RAM: s.ram, Root: s.root, Disk: disk}
 		c.Machine, err = s.driver.Restore(ctx, spec, state, s.loaded)
+		c.suspender, _ = c.Machine.(machine.Suspender)
 	}
 	if err != nil {
 		c.files.close()
@@ -151,6 +152,8 @@ type Clone struct {
 	files fileSet
 	// ram is what its memory began as. devices is set only by Saved.Load.
 	ram, devices *os.File
+	// suspender is Machine before anyone wraps it, or nil.
+	suspender machine.Suspender
 }
 
 // Discard frees the disk.

@@ -107,8 +107,10 @@ type Session struct {
 	PolicyVersion  uint32               `protobuf:"varint,16,opt,name=policy_version,json=policyVersion,proto3" json:"policy_version,omitempty"`
 	PauseAfterIdle *durationpb.Duration `protobuf:"bytes,40,opt,name=pause_after_idle,json=pauseAfterIdle,proto3" json:"pause_after_idle,omitempty"`
 	// These are set while it is paused.
-	PauseTime     *timestamppb.Timestamp `protobuf:"bytes,41,opt,name=pause_time,json=pauseTime,proto3" json:"pause_time,omitempty"`
-	Saved         *SavedState            `protobuf:"bytes,42,opt,name=saved,proto3" json:"saved,omitempty"`
+	PauseTime *timestamppb.Timestamp `protobuf:"bytes,41,opt,name=pause_time,json=pauseTime,proto3" json:"pause_time,omitempty"`
+	Saved     *SavedState            `protobuf:"bytes,42,opt,name=saved,proto3" json:"saved,omitempty"`
+	// "pool", "snapshot", or "cold_boot" if the create had to wait for its template to boot.
+	StartedFrom   string `protobuf:"bytes,17,opt,name=started_from,json=startedFrom,proto3" json:"started_from,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -274,6 +276,13 @@ func (x *Session) GetSaved() *SavedState {
 		return x.Saved
 	}
 	return nil
+}
+
+func (x *Session) GetStartedFrom() string {
+	if x != nil {
+		return x.StartedFrom
+	}
+	return ""
 }
 
 type CreateSessionRequest struct {
@@ -1444,7 +1453,7 @@ var File_glassbox_v1_session_proto protoreflect.FileDescriptor
 
 const file_glassbox_v1_session_proto_rawDesc = "" +
 	"\n" +
-	"\x19glassbox/v1/session.proto\x12\vglassbox.v1\x1a\x1bbuf/validate/validate.proto\x1a\x17glassbox/v1/error.proto\x1a\x17glassbox/v1/event.proto\x1a\x18glassbox/v1/policy.proto\x1a\x18glassbox/v1/secret.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x9f\a\n" +
+	"\x19glassbox/v1/session.proto\x12\vglassbox.v1\x1a\x1bbuf/validate/validate.proto\x1a\x17glassbox/v1/error.proto\x1a\x17glassbox/v1/event.proto\x1a\x18glassbox/v1/policy.proto\x1a\x18glassbox/v1/secret.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc2\a\n" +
 	"\aSession\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06tenant\x18\x02 \x01(\tR\x06tenant\x12(\n" +
@@ -1468,7 +1477,8 @@ const file_glassbox_v1_session_proto_rawDesc = "" +
 	"\x10pause_after_idle\x18( \x01(\v2\x19.google.protobuf.DurationR\x0epauseAfterIdle\x129\n" +
 	"\n" +
 	"pause_time\x18) \x01(\v2\x1a.google.protobuf.TimestampR\tpauseTime\x12-\n" +
-	"\x05saved\x18* \x01(\v2\x17.glassbox.v1.SavedStateR\x05saved\x1a9\n" +
+	"\x05saved\x18* \x01(\v2\x17.glassbox.v1.SavedStateR\x05saved\x12!\n" +
+	"\fstarted_from\x18\x11 \x01(\tR\vstartedFrom\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xad\x05\n" +
