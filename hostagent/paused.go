@@ -106,12 +106,19 @@ func (p *Paused) park(ctx context.Context, to recorder, reason, message string) 
 	return errors.Join(unwritten, err)
 }
 
+func (p *Paused) unparkFailure(err error) error {
+	if p.Gone() {
+		return ledgerFailure(err)
+	}
+	return fmt.Errorf("the session's record cannot be opened, so it stays paused: %w", err)
+}
+
 // Extend records that the deadline has moved. Keeping it is the caller's task.
 func (p *Paused) Extend(ctx context.Context, remaining *glassboxv1.SessionExtend) error {
 	ctx = context.WithoutCancel(ctx)
 	stream, err := p.records.Unpark(ctx, p.id)
 	if err != nil {
-		return ledgerFailure(err)
+		return p.unparkFailure(err)
 	}
 	unwritten := recorder{Stream: stream}.forCaller(ctx, false, event.Observation{Kind: event.SessionExtend, Outcome: event.Success, Detail: &glassboxv1.Detail{
 		Body: &glassboxv1.Detail_SessionExtend{SessionExtend: remaining},

@@ -104,7 +104,7 @@ func (p *Paused) session(kept *notes, settings *glassboxv1.GatewaySettings) (*Se
 // If the VMM will not have it, the session is paused again.
 func (p *Paused) restore(ctx context.Context, s *Session, clone *template.Clone, reason string) (err error) {
 	if s.record.Stream, err = p.records.Unpark(ctx, p.id); err != nil {
-		return ledgerFailure(err)
+		return p.unparkFailure(err)
 	}
 	s.sink.recorder = s.record
 	failure := clone.Resume(s.watching(ctx), p.host.driver, p.id.String(), template.SizeFor(s.opening.GetLimits()).CPUs)
