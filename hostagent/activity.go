@@ -28,10 +28,13 @@ func (a *activity) Done() {
 
 func (a *activity) Wait() { a.group.Wait() }
 
+// busy also counts a download whose last file is still on its way from the host.
+func (s *Session) busy() bool { return s.work.count.Load() > 0 || len(s.downloads) > 0 }
+
 // LastUsed is when a caller's command, transfer or connection last ended: now,
 // if one is under way, and the zero time if there has been none.
 func (s *Session) LastUsed() time.Time {
-	if s.work.count.Load() > 0 {
+	if s.busy() {
 		return time.Now()
 	}
 	if last := s.work.last.Load(); last != nil {

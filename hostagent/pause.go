@@ -86,7 +86,7 @@ func (s *Session) askToPause(ctx context.Context, h *Host, records *ledger.Ledge
 	switch {
 	case s.isClosing() || s.pause.request != nil:
 		return nil
-	case s.work.count.Load() > 0:
+	case s.busy():
 		return ErrBusy
 	case s.pause.injected.Load():
 		return fmt.Errorf("%w: a secret was injected, and saving its memory would store the value", ErrCannotPause)
