@@ -68,9 +68,13 @@ func startAgent() (*os.Process, error) {
 	defer ready.Close()
 
 	ids := []syscall.SysProcIDMap{{HostID: guestwire.IDBase, Size: guestwire.IDCount}}
+	argv := []string{agent.Name}
+	if !isBase() {
+		argv = append(argv, agent.Untrusted)
+	}
 	// /init is executable but not readable for the workload's root, so the
 	// kernel lets no process of the workload trace the agent or read its memory.
-	process, err := os.StartProcess("/init", []string{agent.Name}, &os.ProcAttr{
+	process, err := os.StartProcess("/init", argv, &os.ProcAttr{
 		Env: []string{},
 		Files: []*os.File{
 			0: os.Stdin, 1: os.Stdout, 2: os.Stderr,

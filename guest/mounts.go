@@ -80,6 +80,12 @@ func mountRoot() error {
 	)
 }
 
+// isBase tells Glassbox's own root from the others, to each of which the host adds a bundle.
+func isBase() bool {
+	_, err := os.Lstat(imageBundle)
+	return errors.Is(err, os.ErrNotExist)
+}
+
 // mountDevices gives the workload a /dev without the disks and the ports.
 func mountDevices() error {
 	const ttyGroup = 5

@@ -16,8 +16,9 @@ import (
 
 const (
 	card = "eth0"
-	// templateBundle is where the template keeps the public authorities.
-	templateBundle = lowerDir + "/usr/share/ca-certificates/bundle.pem"
+	// These are where the base, and any other image, keeps the public authorities.
+	baseBundle  = lowerDir + "/usr/share/ca-certificates/bundle.pem"
+	imageBundle = lowerDir + guestwire.BundleFile
 )
 
 func raiseNetwork() error {
@@ -61,7 +62,11 @@ func raiseNetwork() error {
 // mountTrust keeps the certificates off the session's disk, in a folder that
 // only PID 1 can write, and reaches by a path that the workload cannot change.
 func mountTrust() error {
-	public, err := os.ReadFile(templateBundle)
+	bundle := imageBundle
+	if isBase() {
+		bundle = baseBundle
+	}
+	public, err := os.ReadFile(bundle)
 	if err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"sync/atomic"
 
 	"github.com/glassbox/glassbox/collectors/disk"
 	"github.com/glassbox/glassbox/hostagent/internal/template"
@@ -18,6 +19,10 @@ type sessionDisk struct {
 	frozen, read bool
 	// missing is why the record may lack some of its changes.
 	missing string
+	// defaults are those of the image that it lies over.
+	defaults ImageDefaults
+	// saving is set if it is to become an image.
+	saving atomic.Pointer[saving]
 }
 
 // freezeDisk has the guest write everything out, once the workload is dead.
@@ -44,12 +49,13 @@ func (s *Session) readDisk(ctx context.Context, seen func(*glassboxv1.DiskChange
 		_ = s.record.append(event.SourceDisk, disk.Gap(s.disk.missing)) // the owner sees a ledger fail
 		return
 	}
-	scan := disk.Read(ctx, disk.Reading{
+	reading := disk.Reading{
 		// The VMM's jail is gone, and recovery clears away one of this name.
 		Program: program, Jail: s.ID().String(),
 		Root: clone.Root, Template: clone.TemplateDisk, Session: clone.Disk,
 		Occasion: "close", Frozen: s.disk.frozen, Evidence: s.policy.GetEvidence(), Mask: s.secrets.Mask(),
-	}, func(found event.Observation) error {
+	}
+	scan := disk.Read(ctx, reading, func(found event.Observation) error {
 		if found.Kind == event.DiskChange {
 			seen(found.Detail.GetDiskChange())
 		}
@@ -63,6 +69,7 @@ func (s *Session) readDisk(ctx context.Context, seen func(*glassboxv1.DiskChange
 	case scan.GetMessage() != "":
 		s.disk.missing = "the reading is incomplete; disk.scan says why"
 	}
+	s.saveImage(ctx, reading)
 }
 
 func (d *sessionDisk) cover(coverage *glassboxv1.Coverage) {

@@ -3,6 +3,7 @@
 package hostagent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -25,7 +26,7 @@ import (
 // Command is something to run. Its strings may hold any bytes but NUL.
 type Command struct {
 	Argv []string
-	// Directory defaults to the user's home, and User to root.
+	// Directory and User default to the image's, or else to the user's home and to root.
 	Directory, User string
 	// Environment is NAME=VALUE, on top of the defaults. A secret's placeholder wins over it.
 	Environment []string
@@ -69,6 +70,7 @@ func (s *Session) Execute(command Command) (*Execution, error) {
 	if err := s.admit(); err != nil {
 		return nil, err
 	}
+	command.User, command.Directory = cmp.Or(command.User, s.disk.defaults.User), cmp.Or(command.Directory, s.disk.defaults.Directory)
 	request, err := s.request(command)
 	if err != nil {
 		s.work.Done()
@@ -124,7 +126,7 @@ func asBytes(texts []string) [][]byte {
 
 // request is all that the guest is told, but the command's number.
 func (s *Session) request(command Command) (*guestv1.Exec, error) {
-	environment := slices.Concat(registryVariables(s.gateway.Policy()), command.Environment, s.secrets.Placeholders())
+	environment := slices.Concat(s.disk.defaults.Environment, registryVariables(s.gateway.Policy()), command.Environment, s.secrets.Placeholders())
 	request := &guestv1.Exec{
 		Argv: asBytes(command.Argv), Environment: asBytes(environment),
 		Directory: []byte(command.Directory), User: text(command.User), Terminal: windowSize(command.Terminal), NoInput: command.NoInput,

@@ -7,14 +7,17 @@
 package hostagent
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
 	"sync"
 
+	"github.com/glassbox/glassbox/hostagent/internal/image"
 	"github.com/glassbox/glassbox/hostagent/internal/machine"
 	"github.com/glassbox/glassbox/hostagent/internal/packages"
 	"github.com/glassbox/glassbox/hostagent/internal/qemu"
@@ -51,7 +54,7 @@ type Host struct {
 	kernel    hostKernel
 
 	mu        sync.Mutex
-	snapshots map[template.Size]*template.Snapshot
+	snapshots map[snapshotKey]*template.Snapshot
 	caches    map[cacheName]*packages.Cache
 }
 
@@ -66,7 +69,7 @@ func NewHost(config Config) (*Host, error) {
 	}
 	return &Host{
 		config: config, driver: driver, templates: config.store(), kernel: loadHostKernel(),
-		snapshots: map[template.Size]*template.Snapshot{}, caches: map[cacheName]*packages.Cache{},
+		snapshots: map[snapshotKey]*template.Snapshot{}, caches: map[cacheName]*packages.Cache{},
 	}, nil
 }
 
@@ -98,44 +101,76 @@ func chooseDriver(runtime string) (machine.Driver, error) {
 // Isolation is "kvm" or "emulated".
 func (h *Host) Isolation() string { return h.driver.Isolation() }
 
-// Prepare builds and loads what sessions with these limits start from. Start
-// does so too; calling it first lets that overlap with other work.
+// Prepare builds and loads what sessions of the base with these limits start
+// from. Start does so too; calling it first lets that overlap with other work.
 func (h *Host) Prepare(ctx context.Context, limits *glassboxv1.Limits) error {
+	return h.PrepareImage(ctx, Image{}, limits)
+}
+
+// PrepareImage is Prepare for any image.
+func (h *Host) PrepareImage(ctx context.Context, from Image, limits *glassboxv1.Limits) error {
 	limits, err := CompleteLimits(limits)
 	if err == nil {
-		_, err = h.snapshot(ctx, template.SizeFor(limits))
+		_, err = h.snapshot(ctx, from, template.SizeFor(limits))
 	}
 	return err
 }
 
-func (h *Host) snapshot(ctx context.Context, size template.Size) (*template.Snapshot, error) {
+// snapshotKey has the time that an image was made, for a folder's name can be used again.
+type snapshotKey struct {
+	dir  string
+	made int64
+	size template.Size
+}
+
+func (h *Host) snapshot(ctx context.Context, from Image, size template.Size) (*template.Snapshot, error) {
+	key := snapshotKey{dir: from.Dir, size: size}
+	if from.Dir != "" {
+		info, err := os.Stat(filepath.Join(from.Dir, image.ManifestFile))
+		if err != nil {
+			return nil, fmt.Errorf("the template's image is gone; build it again: %w", err)
+		}
+		key.made = info.ModTime().UnixNano()
+	}
+	snapshot, err := h.load(ctx, key)
+	if wanted := from.Identity.GetManifestSha256(); err == nil && len(wanted) > 0 && !bytes.Equal(wanted, snapshot.Identity.GetManifestSha256()) {
+		return nil, fmt.Errorf("the template's manifest has the digest %x, not %x; build it again", snapshot.Identity.GetManifestSha256(), wanted)
+	}
+	return snapshot, err
+}
+
+func (h *Host) load(ctx context.Context, key snapshotKey) (*template.Snapshot, error) {
 	h.mu.Lock()
-	loaded := h.snapshots[size]
+	loaded := h.snapshots[key]
 	h.mu.Unlock()
 	if loaded != nil {
 		return loaded, nil
 	}
 	// Not under the lock: building one size must not hold up the others.
-	fresh, err := h.templates.Snapshot(ctx, h.driver, size)
+	fresh, err := h.templates.SnapshotOf(ctx, key.dir, h.driver, key.size)
 	if err != nil {
 		return nil, err
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.snapshots[size] == nil {
+	if h.snapshots[key] == nil {
 		// Each pins its RAM. One that is dropped may be in mid-clone, so its files
 		// are left to close when they are collected.
 		const mostLoaded = 8
+		maps.DeleteFunc(h.snapshots, func(other snapshotKey, _ *template.Snapshot) bool {
+			_, err := os.Stat(other.dir)
+			return other.dir != "" && err != nil
+		})
 		for other := range h.snapshots {
 			if len(h.snapshots) >= mostLoaded {
 				delete(h.snapshots, other)
 			}
 		}
-		h.snapshots[size] = fresh
+		h.snapshots[key] = fresh
 	} else {
 		fresh.Close()
 	}
-	return h.snapshots[size], nil
+	return h.snapshots[key], nil
 }
 
 // Close frees the loaded templates and eBPF programs. Close the sessions first.

@@ -46,8 +46,10 @@ type Session struct {
 	vm     machine.Machine
 	guest  *guestclient.Client
 	sensor *guestkernel.Collector
-	watch  vmmWatch
-	disk   sessionDisk
+	// standby is set if the VM began as a spare, whose sensor already runs.
+	standby *standbySink
+	watch   vmmWatch
+	disk    sessionDisk
 
 	collectors sync.WaitGroup
 	commands   atomic.Uint32

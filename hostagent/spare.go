@@ -31,22 +31,26 @@ const sparePatience = 5 * time.Second
 type Spare struct {
 	// id is that of its future session, and names its jail.
 	id       record.StreamID
+	tenant   string
+	image    Image
 	size     template.Size
 	snapshot *template.Snapshot
 	session  *Session
 	clone    *template.Clone
+	lost     chan struct{}
 	// marker is a file that names the jail for ClearSpares, until a record does.
 	marker string
 }
 
-// Warm starts a spare for sessions of the size that limits need. ctx bounds only the start.
-func (h *Host) Warm(ctx context.Context, limits *glassboxv1.Limits) (*Spare, error) {
+// Warm starts a spare for sessions of an image, of the size that limits need, and
+// of one tenant unless that is empty. ctx bounds only the start.
+func (h *Host) Warm(ctx context.Context, tenant string, from Image, limits *glassboxv1.Limits) (*Spare, error) {
 	limits, err := CompleteLimits(limits)
 	if err != nil {
 		return nil, err
 	}
-	p := &Spare{id: record.NewStreamID(), size: template.SizeFor(limits)}
-	if p.snapshot, err = h.snapshot(ctx, p.size); err != nil {
+	p := &Spare{id: record.NewStreamID(), tenant: tenant, image: from, size: template.SizeFor(limits), lost: make(chan struct{})}
+	if p.snapshot, err = h.snapshot(ctx, from, p.size); err != nil {
 		return nil, err
 	}
 	s, err := h.newSession()
@@ -61,7 +65,7 @@ func (h *Host) Warm(ctx context.Context, limits *glassboxv1.Limits) (*Spare, err
 	ctx, cancel := context.WithTimeoutCause(ctx, startTimeout, errSlowStart)
 	defer cancel()
 	if p.clone, err = s.restore(ctx, p.snapshot, p.id); err == nil {
-		err = s.rehearse(ctx, limits)
+		err = p.rehearse(ctx, limits)
 	}
 	if err != nil {
 		return nil, errors.Join(err, p.Discard())
@@ -69,45 +73,43 @@ func (h *Host) Warm(ctx context.Context, limits *glassboxv1.Limits) (*Spare, err
 	return p, nil
 }
 
-// rehearse shows that the guest answers, and has it page in what the hand-out will need.
-func (s *Session) rehearse(ctx context.Context, limits *glassboxv1.Limits) error {
-	if err := s.connectGuest(); err != nil {
-		return err
-	}
-	limits = proto.CloneOf(limits)
-	limits.CpuMillis = 0 // a later Begin could not lift it
-	return s.guest.Begin(ctx, limits, nil)
-}
-
 // Suits reports whether the spare can serve spec.
 func (p *Spare) Suits(spec Spec) bool {
 	limits, err := CompleteLimits(spec.Limits)
-	return err == nil && template.SizeFor(limits) == p.size
+	return err == nil && template.SizeFor(limits) == p.size && p.Runs(spec.Image) && (p.tenant == "" || p.tenant == spec.Caller.GetTenant())
 }
 
-// Lost is closed once its VMM has ended.
-func (p *Spare) Lost() <-chan struct{} { return p.clone.Done() }
+// Runs reports whether the spare started from that image.
+func (p *Spare) Runs(from Image) bool {
+	return from.Dir == p.image.Dir && proto.Equal(from.Identity, p.image.Identity)
+}
 
-// Discard frees the spare. It reports a VMM that had ended or broken loose, and what could not be freed.
+// Lost is closed once its VMM has ended, or its sensor has fallen silent or seen anything run.
+func (p *Spare) Lost() <-chan struct{} { return p.lost }
+
+// Discard frees the spare. It reports why it was lost, if it was, and what could not be freed.
 func (p *Spare) Discard() error {
 	s := p.session
-	var loss *Ended
-	if p.clone != nil {
-		select {
-		case <-p.Lost():
-			loss = vmFailure(p.clone.Ending())
-		default:
-		}
-		defer p.clone.Discard()
+	var loss error
+	select {
+	case cause := <-s.ends:
+		loss = errors.New(cause.Message)
+	default:
 	}
 	err := s.stopVM()
 	if err == nil {
 		err = os.Remove(p.marker)
 	}
-	if loss = cmp.Or(s.endWatch(), loss); loss != nil {
-		return errors.Join(loss, err)
+	if p.clone != nil {
+		if ending := p.clone.Ending(); !ending.Requested {
+			loss = fmt.Errorf("its VMM ended with code %d, signal %d", ending.Code, ending.Signal)
+		}
+		p.clone.Discard()
 	}
-	return err
+	if escape := s.endWatch(); escape != nil {
+		loss = fmt.Errorf("%s: %s", escape.Reason, escape.Message)
+	}
+	return errors.Join(loss, err)
 }
 
 // ErrSpareUnfit is a spare that failed before any record began. Start may take its place.
@@ -118,7 +120,7 @@ func (h *Host) StartOn(ctx context.Context, records *ledger.Ledger, spec Spec, s
 	s := spare.session
 	limits, secret, err := h.checkSpec(ctx, records, spec)
 	if err == nil && !spare.Suits(spec) {
-		err = fmt.Errorf("%w: it is of another template or size", ErrSpareUnfit)
+		err = fmt.Errorf("%w: it is of another tenant, template or size", ErrSpareUnfit)
 	}
 	if err == nil {
 		err = h.assign(s, spec, limits, spare.snapshot)
@@ -132,10 +134,7 @@ func (h *Host) StartOn(ctx context.Context, records *ledger.Ledger, spec Spec, s
 		s.record.Stream, err = records.CreateAs(ctx, spec.Caller.GetTenant(), spare.id)
 	}
 	if err != nil {
-		if lost := spare.Discard(); lost != nil {
-			err = fmt.Errorf("%w; %s", err, lost.Error()) // not wrapped: no session has ended
-		}
-		return nil, err
+		return nil, errors.Join(err, spare.Discard())
 	}
 	_ = os.Remove(spare.marker) // or else ClearSpares does
 	return s.launch(ctx, spec, spare.snapshot, secret)
@@ -149,7 +148,10 @@ func (p *Spare) handOut(ctx context.Context) error {
 	before, throttled := p.clone.Usage()
 	p.clone.Machine = sinceHandOut{p.clone.Machine, before, throttled}
 	p.session.opening.Runtime, p.session.opening.StartedFrom = p.clone.Runtime(), FromPool
-	return p.session.greetGuest(ctx)
+	if err := p.session.beginGuest(ctx, func() error { return p.session.sensor.Restart(ctx, p.session.policy) }); err != nil {
+		return cmp.Or(context.Cause(ctx), err)
+	}
+	return nil
 }
 
 // sinceHandOut charges a session nothing for its VM's time as a spare.

@@ -34,6 +34,8 @@ type Spec struct {
 	Limits *glassboxv1.Limits
 	Policy *glassboxv1.Policy
 	Labels map[string]string
+	// Image is what it boots from.
+	Image Image
 	// Secrets are held in memory only.
 	Secrets []*glassboxv1.Secret
 	// Asked is when its caller began to wait, if that was before Start. A boot
@@ -61,7 +63,7 @@ func (h *Host) Start(ctx context.Context, records *ledger.Ledger, spec Spec) (*S
 	if err != nil {
 		return nil, err
 	}
-	snapshot, err := h.snapshot(ctx, template.SizeFor(limits))
+	snapshot, err := h.snapshot(ctx, spec.Image, template.SizeFor(limits))
 	if err != nil {
 		return nil, err
 	}
@@ -95,6 +97,7 @@ func (h *Host) assign(s *Session, spec Spec, limits *glassboxv1.Limits, snapshot
 		Caller: spec.Caller, Template: snapshot.Identity, Limits: limits,
 		Policy: spelledOut(spec.Policy), GlassboxVersion: h.config.Version, Labels: spec.Labels,
 	}
+	s.adopt(snapshot, spec.Image)
 	return s.equip(h.cacheFor(spec))
 }
 
@@ -153,10 +156,10 @@ func (s *Session) start(ctx context.Context, snapshot *template.Snapshot, secret
 			}
 		})
 	})
-	if s.sensor == nil {
-		if err := s.greetGuest(ctx); err != nil {
-			return guestFailure(err)
-		}
+	if s.standby != nil {
+		s.standby.passTo(s.sink)
+	} else if err := s.greetGuest(ctx); err != nil {
+		return guestFailure(err)
 	}
 	sensor.Store(s.sensor)
 	if s.guestCPU() != 0 {
@@ -165,7 +168,6 @@ func (s *Session) start(ctx context.Context, snapshot *template.Snapshot, secret
 	if lifetime := s.opening.GetLimits().GetLifetime(); lifetime != nil {
 		s.expiry.Reset(lifetime.AsDuration())
 	}
-	s.collectors.Go(func() { s.end(guestFailure(s.sensor.Run(context.WithoutCancel(ctx)))) })
 	s.collectors.Go(func() { s.end(guestFailure(s.gateway.Serve(context.WithoutCancel(ctx), vm.Network()))) })
 	if _, err := vm.LimitCPU(vmmCPU(s.opening.GetLimits().GetCpuMillis())); err != nil {
 		return &Ended{ReasonHostFailure, "the CPU limit could not be set: " + err.Error()}
@@ -184,26 +186,32 @@ func (s *Session) restore(ctx context.Context, snapshot *template.Snapshot, id r
 }
 
 func (s *Session) connectGuest() (err error) {
-	if s.guest == nil {
-		s.guest, err = guestclient.New(s.vm.Channel(guestwire.Control), s.vm.Channel(guestwire.Work))
-	}
+	s.guest, err = guestclient.New(s.vm.Channel(guestwire.Control), s.vm.Channel(guestwire.Work))
 	return err
 }
 
-func (s *Session) greetGuest(ctx context.Context) (err error) {
+func (s *Session) greetGuest(ctx context.Context) error {
 	if err := s.connectGuest(); err != nil {
 		return err
 	}
+	err := s.beginGuest(ctx, func() (err error) {
+		s.sensor, err = guestkernel.Connect(ctx, s.vm.Channel(guestwire.Events), s.policy, s.sink)
+		return err
+	})
+	if err != nil {
+		s.sensor = nil // it will never run
+		return err
+	}
+	s.collectors.Go(func() { s.end(guestFailure(s.sensor.Run(context.WithoutCancel(ctx)))) })
+	return nil
+}
+
+// beginGuest gives the guest the session's clock, randomness, limits and authorities, while its sensor gets the policy.
+func (s *Session) beginGuest(ctx context.Context, instructSensor func() error) error {
 	var both errgroup.Group
 	limits := proto.CloneOf(s.opening.GetLimits())
 	limits.CpuMillis = s.guestCPU()
 	both.Go(func() error { return s.guest.Begin(ctx, limits, s.gateway.Authorities()) })
-	both.Go(func() (err error) {
-		s.sensor, err = guestkernel.Connect(ctx, s.vm.Channel(guestwire.Events), s.policy, s.sink)
-		return err
-	})
-	if err = both.Wait(); err != nil {
-		s.sensor = nil // it will never run
-	}
-	return err
+	both.Go(instructSensor)
+	return both.Wait()
 }

@@ -113,7 +113,8 @@ func Gap(why string) event.Observation {
 	}}
 }
 
-func (c *comparison) run(ctx context.Context) (err error) {
+// start opens the root image and starts the reader, which the caller must close.
+func (c *comparison) start(ctx context.Context) error {
 	// The host's own faults are told in words, so that none passes for the guest's.
 	image, err := erofs.Open(c.Root)
 	if err != nil {
@@ -124,6 +125,13 @@ func (c *comparison) run(ctx context.Context) (err error) {
 		return fmt.Errorf("the disk's reader did not start: %w", err)
 	}
 	c.disk.Mask = c.Mask
+	return nil
+}
+
+func (c *comparison) run(ctx context.Context) (err error) {
+	if err := c.start(ctx); err != nil {
+		return err
+	}
 	defer func() { err = cmp.Or(err, c.disk.Close()) }()
 	before, err := c.top(0, false)
 	if err == nil {

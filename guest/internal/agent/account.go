@@ -9,9 +9,12 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 
 	"github.com/moby/sys/user"
+
+	"github.com/glassbox/glassbox/internal/guestwire"
 )
 
 // account is who a command runs as.
@@ -20,10 +23,28 @@ type account struct {
 	credential syscall.Credential
 }
 
-// lookUp finds a user by name or number. Root needs no /etc/passwd, so that a
-// workload that breaks that file can still be inspected.
-func lookUp(name string) (account, error) {
-	if cmp.Or(name, "root") == "root" {
+// lookUp finds USER or USER:GROUP, each by name or number. Root needs no /etc/passwd,
+// so that a workload that breaks that file can still be inspected.
+func lookUp(spec string) (account, error) {
+	name, group, _ := strings.Cut(spec, ":")
+	found, err := lookUpUser(cmp.Or(name, "root"))
+	if err != nil || group == "" {
+		return found, err
+	}
+	gid, isNumber := parseID(group)
+	if !isNumber {
+		groups, err := readTable("/etc/group", user.ParseGroupFilter, func(g user.Group) bool { return g.Name == group })
+		if err != nil || len(groups) == 0 {
+			return account{}, cmp.Or(err, fmt.Errorf("no group %q in the session", group))
+		}
+		gid = uint32(groups[0].Gid)
+	}
+	found.credential.Gid, found.credential.Groups = gid, []uint32{gid}
+	return found, nil
+}
+
+func lookUpUser(name string) (account, error) {
+	if name == "root" {
 		return account{name: "root", home: "/root"}, nil
 	}
 	users, err := readTable("/etc/passwd", user.ParsePasswdFilter, func(u user.User) bool { return u.Name == name || strconv.Itoa(u.Uid) == name })
@@ -31,6 +52,10 @@ func lookUp(name string) (account, error) {
 		return account{}, err
 	}
 	if len(users) == 0 {
+		// As in a container, a number needs no entry.
+		if uid, isNumber := parseID(name); isNumber {
+			return account{name, "/", syscall.Credential{Uid: uid}}, nil
+		}
 		return account{}, fmt.Errorf("no user %q in the session", name)
 	}
 	found := users[0]
@@ -40,6 +65,11 @@ func lookUp(name string) (account, error) {
 		credential.Groups = append(credential.Groups, uint32(group.Gid))
 	}
 	return account{found.Name, found.Home, credential}, err
+}
+
+func parseID(text string) (uint32, bool) {
+	id, err := strconv.ParseUint(text, 10, 32)
+	return uint32(id), err == nil && id < guestwire.IDCount
 }
 
 // readTable is wary, since the workload could put a pipe or an endless file there.

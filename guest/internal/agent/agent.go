@@ -24,6 +24,9 @@ import (
 // Name is the agent's argv[0].
 const Name = "glassbox-agent"
 
+// Untrusted is its argument in an image whose programs must not run before a session records them.
+const Untrusted = "untrusted"
+
 // The descriptors that the agent inherits.
 const (
 	WorkFD   = 3 + iota // the work channel

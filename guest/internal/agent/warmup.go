@@ -5,6 +5,8 @@ package agent
 import (
 	"bytes"
 	"net"
+	"os"
+	"slices"
 	"sync"
 
 	"github.com/hashicorp/yamux"
@@ -27,7 +29,11 @@ func (a *agent) warmUp() error {
 		return err
 	}
 	defer streams.Close()
-	for i, line := range []string{"true", "sh -c :", "bash -c :", "python3 -B -c pass"} {
+	lines := []string{"true", "sh -c :", "bash -c :", "python3 -B -c pass"}
+	if slices.Contains(os.Args, Untrusted) {
+		lines = []string{os.DevNull} // all that starts a command, but for the program
+	}
+	for i, line := range lines {
 		stream, err := streams.Open()
 		if err != nil {
 			return err

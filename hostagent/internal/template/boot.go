@@ -35,21 +35,21 @@ const (
 
 const bootTimeout = 10 * time.Minute
 
-// buildSnapshot boots the image once, and saves it when it is ready for work.
-func (s *Store) buildSnapshot(ctx context.Context, dir, imageDir string, driver machine.Driver, size Size) error {
+// buildSnapshot boots the root in rootDir once, with the kernel in imageDir, and saves it when it is ready for work.
+func (s *Store) buildSnapshot(ctx context.Context, dir, imageDir, rootDir string, driver machine.Driver, size Size) error {
 	s.say("booting the template to snapshot it (%s of RAM, %d vCPU); this happens once",
 		units.BytesSize(float64(size.RAMBytes)), size.CPUs)
 	ctx, cancel := context.WithTimeoutCause(ctx, bootTimeout, fmt.Errorf("the template did not boot within %v", bootTimeout))
 	defer cancel()
-	var m manifest
-	if err := readJSON(filepath.Join(imageDir, manifestFile), &m); err != nil {
+	m, err := bootManifest(imageDir, rootDir)
+	if err != nil {
 		return err
 	}
 	packed, err := packInitramfs(imageDir, s.GuestInit, m.Executables)
 	if err != nil {
 		return err
 	}
-	if err := writeIdentity(dir, imageDir, m, packed); err != nil {
+	if err := writeIdentity(dir, rootDir, m, packed); err != nil {
 		return err
 	}
 
@@ -62,7 +62,7 @@ func (s *Store) buildSnapshot(ctx context.Context, dir, imageDir string, driver 
 	spec := machine.Spec{
 		Name: name, RAMBytes: size.RAMBytes, CPUs: size.CPUs,
 		RAM:  files.memory(size.RAMBytes),
-		Root: files.open(filepath.Join(imageDir, rootFile)),
+		Root: files.open(filepath.Join(rootDir, rootFile)),
 		Disk: files.unnamed(dir, size.DiskBytes),
 	}
 	kernel, initramfs := files.open(filepath.Join(imageDir, kernelFile)), files.memory(0)
@@ -129,8 +129,8 @@ func format(ctx context.Context, disk *os.File) error {
 }
 
 // writeIdentity stores the digests that each session's first event will name.
-func writeIdentity(dir, imageDir string, m manifest, initramfs []byte) error {
-	manifestDigest, err := digestFile(filepath.Join(imageDir, manifestFile))
+func writeIdentity(dir, rootDir string, m manifest, initramfs []byte) error {
+	manifestDigest, err := digestFile(filepath.Join(rootDir, manifestFile))
 	if err != nil {
 		return err
 	}

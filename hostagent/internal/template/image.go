@@ -17,14 +17,15 @@ import (
 
 	"github.com/erofs/go-erofs"
 
+	"github.com/glassbox/glassbox/hostagent/internal/image"
 	"github.com/glassbox/glassbox/internal/guestwire"
 )
 
 // The files of an image's folder. Kernel modules lie beside them.
 const (
-	rootFile     = "root.erofs"
+	rootFile     = image.RootFile
 	kernelFile   = "kernel"
-	manifestFile = "manifest.json"
+	manifestFile = image.ManifestFile
 
 	bootFolder = "/glassbox-boot"
 )
@@ -55,7 +56,7 @@ func writeImage(dir string, archive io.Reader) error {
 		return err
 	}
 	defer root.Close()
-	image := imageWriter{erofs.Create(root, erofs.WithTempDir(dir)), map[string]string{}}
+	writer := imageWriter{erofs.Create(root, erofs.WithTempDir(dir)), map[string]string{}}
 	for entries := tar.NewReader(archive); ; {
 		header, err := entries.Next()
 		if errors.Is(err, io.EOF) {
@@ -68,19 +69,19 @@ func writeImage(dir string, archive io.Reader) error {
 		if path.Dir(name) == bootFolder {
 			err = saveFile(filepath.Join(dir, path.Base(name)), entries)
 		} else if name != bootFolder {
-			err = image.add(name, header, entries)
+			err = writer.add(name, header, entries)
 		}
 		if err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
 	}
-	if len(image.executables) == 0 {
+	if len(writer.executables) == 0 {
 		return errIncompleteArchive
 	}
-	if err := image.Close(); err != nil {
+	if err := writer.Close(); err != nil {
 		return err
 	}
-	return writeManifest(dir, image.executables)
+	return writeManifest(dir, writer.executables)
 }
 
 func saveFile(path string, content io.Reader) error {
@@ -158,6 +159,23 @@ func writeManifest(dir string, executables map[string]string) error {
 		return err
 	}
 	return writeJSON(filepath.Join(dir, manifestFile), m)
+}
+
+// bootManifest is the base's manifest, with the root in rootDir in place of its own.
+func bootManifest(baseDir, rootDir string) (manifest, error) {
+	var m manifest
+	if err := readJSON(filepath.Join(baseDir, manifestFile), &m); err != nil || rootDir == baseDir {
+		return m, err
+	}
+	own, err := image.ReadManifest(rootDir)
+	if err != nil {
+		return m, err
+	}
+	m.Executables = own.Executables
+	if m.Root, err = digestFile(filepath.Join(rootDir, rootFile)); err == nil && m.Root != own.Root {
+		err = fmt.Errorf("the root of the image in %s was altered; build the template again", rootDir)
+	}
+	return m, err
 }
 
 func digestFile(path string) (string, error) {

@@ -11,12 +11,14 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/glassbox/glassbox/hostagent/internal/image"
 	"github.com/glassbox/glassbox/hostagent/internal/machine"
 	"github.com/glassbox/glassbox/hostagent/internal/sparse"
 	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
@@ -25,13 +27,15 @@ import (
 // BaseName is the name of the built-in template.
 const BaseName = "base"
 
-// keptSnapshots bounds what old binaries and odd sizes leave in the cache.
-const keptSnapshots = 8
+// keptSnapshots bounds what old binaries, old images and odd sizes leave in the cache.
+const keptSnapshots = 24
 
 // Snapshot is a booted template, ready to be cloned any number of times. It
 // holds its files open, and so outlasts their removal from the cache.
 type Snapshot struct {
 	Identity *glassboxv1.Template
+	// Defaults are its image's.
+	Defaults image.Defaults
 
 	driver                 machine.Driver
 	size                   Size
@@ -44,19 +48,56 @@ type Snapshot struct {
 // Snapshot returns the base template for a driver and size, building what is
 // missing or no longer fits this binary, VMM or CPU.
 func (s *Store) Snapshot(ctx context.Context, driver machine.Driver, size Size) (*Snapshot, error) {
+	return s.SnapshotOf(ctx, "", driver, size)
+}
+
+// SnapshotOf is Snapshot for the image in a folder, which boots with the
+// base's kernel. No folder stands for the base.
+func (s *Store) SnapshotOf(ctx context.Context, folder string, driver machine.Driver, size Size) (_ *Snapshot, err error) {
+	own := &image.Manifest{}
+	if folder != "" {
+		if own, err = image.ReadManifest(folder); err != nil {
+			return nil, err
+		}
+	}
 	imageDir, err := s.entry(ctx, imageName(), func(dir string) error { return s.buildImage(ctx, dir) })
 	if err != nil {
 		return nil, err
 	}
-	dir, err := s.entry(ctx, s.snapshotName(imageDir, driver, size), func(dir string) error {
+	name, rootDir := s.snapshotName(imageDir, driver, size), cmp.Or(folder, imageDir)
+	if folder != "" {
+		fit := sha256.Sum256(fmt.Append(nil, name, stamp(filepath.Join(folder, rootFile))))
+		name = fmt.Sprintf("%s-%x", snapshotPrefix(own), fit[:8])
+	}
+	dir, err := s.entry(ctx, name, func(dir string) error {
 		s.evictSnapshots()
-		return s.buildSnapshot(ctx, dir, imageDir, driver, size)
+		return s.buildSnapshot(ctx, dir, imageDir, rootDir, driver, size)
 	})
 	if err != nil {
 		return nil, err
 	}
 	_ = os.Chtimes(dir, time.Time{}, time.Now()) // only orders eviction
-	return openSnapshot(dir, imageDir, driver, size)
+	snapshot, err := openSnapshot(dir, rootDir, driver, size)
+	if err == nil {
+		snapshot.Defaults = own.Defaults
+	}
+	return snapshot, err
+}
+
+func snapshotPrefix(of *image.Manifest) string { return fmt.Sprintf("snapshot-%x", of.Digest) }
+
+// Forget removes the cached snapshots of an image, whose memory holds some of its files.
+func (s *Store) Forget(of *image.Manifest) error {
+	entries, err := os.ReadDir(s.Dir)
+	if errors.Is(err, os.ErrNotExist) {
+		return nil
+	}
+	for _, entry := range entries {
+		if dir := filepath.Join(s.Dir, entry.Name()); strings.HasPrefix(dir, s.path(snapshotPrefix(of))) {
+			err = errors.Join(err, os.RemoveAll(dir))
+		}
+	}
+	return err
 }
 
 // snapshotName changes with all that a snapshot must fit.
@@ -87,10 +128,10 @@ func (s *Store) evictSnapshots() {
 	}
 }
 
-func openSnapshot(dir, imageDir string, driver machine.Driver, size Size) (*Snapshot, error) {
+func openSnapshot(dir, rootDir string, driver machine.Driver, size Size) (*Snapshot, error) {
 	s := &Snapshot{Identity: &glassboxv1.Template{}, driver: driver, size: size}
 	saved := s.files.open(filepath.Join(dir, ramFile))
-	s.ram, s.root = s.files.memory(size.RAMBytes), s.files.open(filepath.Join(imageDir, rootFile))
+	s.ram, s.root = s.files.memory(size.RAMBytes), s.files.open(filepath.Join(rootDir, rootFile))
 	s.disk, s.state = s.files.open(filepath.Join(dir, diskFile)), s.files.open(filepath.Join(dir, stateFile))
 	identity, err := os.ReadFile(filepath.Join(dir, identityFile))
 	if err := errors.Join(s.files.err, err, proto.Unmarshal(identity, s.Identity)); err != nil {

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -213,6 +214,20 @@ func (r *Reader) Allocated(inode uint32) (int64, error) {
 		return 0, corrupt("debugfs says %s", Excerpt(r.Mask, said))
 	}
 	return sectors * 512, nil
+}
+
+// Modified returns when a file's contents last changed, to the second.
+func (r *Reader) Modified(inode uint32) (time.Time, error) {
+	said, err := r.ask("stat <%d>", inode)
+	if err != nil {
+		return time.Time{}, err
+	}
+	var seconds uint32
+	_, field, _ := strings.Cut(said, "mtime: 0x")
+	if _, err := fmt.Sscanf(field, "%8x", &seconds); err != nil {
+		return time.Time{}, corrupt("debugfs says %s", Excerpt(r.Mask, said))
+	}
+	return time.Unix(int64(seconds), 0), nil
 }
 
 // IsDeviceZero reports whether a device node has the number 0:0.
