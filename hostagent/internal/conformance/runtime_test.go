@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -44,6 +45,9 @@ func TestRuntimeConforms(t *testing.T) {
 		t.Run("limits hold", h.enforcesLimits)
 		t.Run("a killed VMM ends its session and leaves a record", h.survivesAKilledVMM)
 	})
+	if runtime.NumCPU() == 1 {
+		others.Wait() // two guests on one emulated CPU miss their heartbeats
+	}
 	s := h.start(t, nil)
 	t.Run("a restored session seals its runtime and jail", func(t *testing.T) {
 		got := s.only(t, event.SessionOpen).GetSessionOpen().GetRuntime()
