@@ -32,6 +32,7 @@ func (s *server) routes() http.Handler {
 	evidence := audit.New(s.keys.service.Records, s.pipeline, s.log)
 	sessionsPath, sessionsHandler := glassboxv1connect.NewSessionServiceHandler(s.sessions, options)
 	auditPath, auditHandler := glassboxv1connect.NewAuditServiceHandler(evidence, options)
+	templatesPath, templatesHandler := glassboxv1connect.NewTemplateServiceHandler(s.templates, options)
 
 	guard(run)(sessionsPath, sessionsHandler)
 	guard(run, auditor)(glassboxv1connect.SessionServiceGetSessionProcedure, sessionsHandler)
@@ -39,6 +40,10 @@ func (s *server) routes() http.Handler {
 	guard(run, auditor)(glassboxv1connect.SessionServiceWatchSessionProcedure, sessionsHandler)
 	guard(run)(glassboxv1connect.NewExecutionServiceHandler(s.sessions, options))
 	guard(run)(glassboxv1connect.NewFileServiceHandler(s.sessions, options))
+	guard(run)(templatesPath, templatesHandler)
+	guard(run, auditor)(glassboxv1connect.TemplateServiceListTemplatesProcedure, templatesHandler)
+	guard(run, auditor)(glassboxv1connect.TemplateServiceGetTemplateProcedure, templatesHandler)
+	guard(run, auditor)(glassboxv1connect.TemplateServiceGetInventoryProcedure, templatesHandler)
 	guard(auditor)(auditPath, auditHandler)
 	guard(auditor, run)(glassboxv1connect.AuditServiceGetCheckpointProcedure, auditHandler)
 	guard(admin)(glassboxv1connect.NewKeyServiceHandler(s.keys.service, options))
@@ -52,7 +57,7 @@ func (s *server) routes() http.Handler {
 
 	// These tell nothing of any tenant, and need no key.
 	reflector := grpcreflect.NewStaticReflector(
-		glassboxv1connect.SessionServiceName, glassboxv1connect.ExecutionServiceName, glassboxv1connect.FileServiceName,
+		glassboxv1connect.SessionServiceName, glassboxv1connect.ExecutionServiceName, glassboxv1connect.FileServiceName, glassboxv1connect.TemplateServiceName,
 		glassboxv1connect.AuditServiceName, glassboxv1connect.KeyServiceName, glassboxv1connect.PrivacyServiceName, grpchealth.HealthV1ServiceName,
 	)
 	small := connect.WithReadMaxBytes(64 << 10)

@@ -27,6 +27,7 @@ import (
 	"github.com/glassbox/glassbox/api/internal/gate"
 	"github.com/glassbox/glassbox/api/internal/privacy"
 	"github.com/glassbox/glassbox/api/internal/sessions"
+	"github.com/glassbox/glassbox/api/internal/templates"
 	"github.com/glassbox/glassbox/export/pipeline"
 	"github.com/glassbox/glassbox/hostagent"
 	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
@@ -45,15 +46,16 @@ func CheckConfig(given *glassboxv1.Config) error {
 }
 
 type server struct {
-	config   *config.Config
-	log      *slog.Logger
-	metrics  *prometheus.Registry
-	keys     *Keys
-	gate     *gate.Gate
-	sessions *sessions.Service
-	privacy  *privacy.Service
-	pipeline *pipeline.Pipeline
-	draining atomic.Bool
+	config    *config.Config
+	log       *slog.Logger
+	metrics   *prometheus.Registry
+	keys      *Keys
+	gate      *gate.Gate
+	sessions  *sessions.Service
+	privacy   *privacy.Service
+	templates *templates.Service
+	pipeline  *pipeline.Pipeline
+	draining  atomic.Bool
 }
 
 // Serve runs the server until ctx ends, and then drains it. It listens only
@@ -100,7 +102,11 @@ func Serve(ctx context.Context, given *glassboxv1.Config, hostConfig hostagent.C
 	if err != nil {
 		return err
 	}
-	s.privacy = &privacy.Service{Records: s.keys.service.Records, Store: s.keys.service.Store, DataDir: hostConfig.DataDir}
+	s.templates = s.templateService(templates.Shelf{DataDir: hostConfig.DataDir, Forget: hostConfig.ForgetImage})
+	if err := s.templates.Collect(); err != nil {
+		log.ErrorContext(ctx, "half-made templates could not be removed", "error", err)
+	}
+	s.privacy = &privacy.Service{Records: s.keys.service.Records, Store: s.keys.service.Store, DataDir: hostConfig.DataDir, ForgetImage: hostConfig.ForgetImage}
 	usual, err := config.Limits(s.config.GetTenantDefaults(), nil)
 	if err != nil {
 		return err

@@ -4,6 +4,7 @@ package test
 
 import (
 	"bytes"
+	"encoding/base64"
 	"encoding/binary"
 	"fmt"
 	"net/http"
@@ -34,7 +35,7 @@ func everyMethod() (methods []protoreflect.MethodDescriptor) {
 }
 
 // targets are the things that a request can name.
-type targets struct{ session, key, hold string }
+type targets struct{ session, key, hold, template string }
 
 // requestFor returns a valid request, and whether it names one of the targets.
 func requestFor(t *testing.T, method protoreflect.MethodDescriptor, of targets) (_ proto.Message, names bool) {
@@ -58,6 +59,12 @@ func requestFor(t *testing.T, method protoreflect.MethodDescriptor, of targets) 
 		values["reason"] = `"asked"`
 	case "SetHold", "EndHold":
 		values["name"], values["reason"], names = `"`+of.hold+`"`, `"asked"`, true
+	case "GetTemplate", "GetInventory", "DeleteTemplate":
+		values["template"], names = `"`+of.template+`"`, true
+	case "CreateTemplate":
+		values["name"], values["refresh"], names = `"`+of.template+`"`, "true", true
+	case "UploadTemplate":
+		values["name"], values["data"] = `"uploaded"`, `"`+base64.StdEncoding.EncodeToString(savedImage(t, imageWith(t, nil)))+`"`
 	}
 	var fields []string
 	for i := range method.Input().Fields().Len() {
@@ -124,9 +131,10 @@ func TestAPIHidesOneTenantFromAnother(t *testing.T) {
 	stranger := s.clientOver(&http.Transport{}, s.key("stranger", "--role", "admin"))
 	b := owner.sandbox(t, nil)
 	execution := b.start(t, "echo private | tee /private; stty -echo; read line; echo $line $(stty size)", &glassboxv1.StartExecutionRequest{Terminal: &glassboxv1.TerminalSize{Rows: 24, Columns: 80}})
-	owned := targets{b.id, succeeds(owner.ListKeys(t.Context(), &glassboxv1.ListKeysRequest{}))(t).Keys[0].Id, "case-1"}
-	unknown := targets{unknownSession, "fedcba9876543210", "case-2"}
-	asUnknown := strings.NewReplacer(owned.session, unknown.session, owned.key, unknown.key, owned.hold, unknown.hold)
+	owned := targets{b.id, succeeds(owner.ListKeys(t.Context(), &glassboxv1.ListKeysRequest{}))(t).Keys[0].Id, "case-1", "template-1"}
+	unknown := targets{unknownSession, "fedcba9876543210", "case-2", "template-2"}
+	asUnknown := strings.NewReplacer(owned.session, unknown.session, owned.key, unknown.key, owned.hold, unknown.hold, owned.template, unknown.template)
+	s.cliAs("owner").must("template", "import", owned.template, s.saveImage("image.tar", imageWith(t, nil)))
 	s.must("hold", "set", owned.hold, b.id, "--reason", "asked")
 
 	probe := func(t *testing.T) {
@@ -184,7 +192,7 @@ func TestAPIHidesOneTenantFromAnother(t *testing.T) {
 // rolesFor says which roles may call a method, besides admin.
 func rolesFor(method protoreflect.MethodDescriptor) []string {
 	switch {
-	case slices.Contains([]protoreflect.Name{"GetSession", "ListSessions", "WatchSession", "GetCheckpoint"}, method.Name()):
+	case slices.Contains([]protoreflect.Name{"GetSession", "ListSessions", "WatchSession", "GetCheckpoint", "ListTemplates", "GetTemplate", "GetInventory"}, method.Name()):
 		return []string{"run", "audit"}
 	case method.Parent().Name() == "AuditService":
 		return []string{"audit"}
@@ -203,7 +211,7 @@ func TestAPIChecksKeyAndRoleOnEveryMethod(t *testing.T) {
 			c, refusal, status = s.clientOver(&http.Transport{}, s.key("acme", "--role", role)), "role_required", http.StatusForbidden
 		}
 		for _, method := range everyMethod() {
-			request, _ := requestFor(t, method, targets{unknownSession, "fedcba9876543210", "case-2"})
+			request, _ := requestFor(t, method, targets{unknownSession, "fedcba9876543210", "case-2", "template-2"})
 			got := c.callOverGRPCWeb(t, method, request)
 			if allowed := slices.Contains(rolesFor(method), role); allowed && got.status != "0" && got.reason != "not_found" || !allowed && got.reason != refusal {
 				t.Errorf("%s with the role %q gave %.100q", method.Name(), role, got)

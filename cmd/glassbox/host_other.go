@@ -26,6 +26,10 @@ func localBundle(context.Context, *cobra.Command, string, func(record.Event) boo
 
 func withLocalPrivacy(*cobra.Command, string, privacyUser) error { return errNoRecords }
 
+func withLocalTemplates(*cobra.Command, string, func(templateService) error) error {
+	return exitError{exitWrongCall, errors.New("this system keeps no templates: set GLASSBOX_URL to a server")}
+}
+
 func localKeys(*cobra.Command) ([]string, error) { return nil, errNoRecords }
 
 var errNoArchive = exitError{exitWrongCall, errors.New("--config works only on Linux: set GLASSBOX_URL to a server that has ClickHouse")}

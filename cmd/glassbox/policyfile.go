@@ -38,10 +38,18 @@ func readConfig(path string) (*glassboxv1.Config, error) {
 	}
 	find(config.GetPolicy(), "policy")
 	find(config.GetTenantDefaults().GetPolicy(), "tenant_defaults", "policy")
+	findPasswords(config.GetTenantDefaults(), filepath.Dir(path))
 	for name, tenant := range config.GetTenants() {
+		findPasswords(tenant, filepath.Dir(path))
 		find(tenant.GetPolicy(), "tenants", name, "policy")
 	}
 	return config, first
+}
+
+func findPasswords(tenant *glassboxv1.Tenant, dir string) {
+	for _, registry := range tenant.GetImageRegistries() {
+		findPipelineFiles(registry.ProtoReflect(), dir)
+	}
 }
 
 // findPipelineFiles looks beside the configuration for every file and folder that a message names.

@@ -15,6 +15,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/glassbox/glassbox/api"
 	"github.com/glassbox/glassbox/hostagent"
 	"github.com/glassbox/glassbox/internal/settings"
 	"github.com/glassbox/glassbox/ledger"
@@ -29,6 +30,7 @@ type runFlags struct {
 	commandFlags
 	copies          []string
 	runtime, bundle string
+	template        string
 	quiet           bool
 }
 
@@ -52,6 +54,7 @@ its --policy allows: with none, nothing.
 	cmd.Flags().SetInterspersed(false)
 	flags.sessionFlags.add(cmd)
 	flags.commandFlags.add(cmd)
+	cmd.Flags().StringVar(&flags.template, "template", "", "start from this `NAME[:VERSION]` of 'glassbox template list' (default: base)")
 	cmd.Flags().StringArrayVar(&flags.copies, "copy", nil, "copy a file or folder in first, as `SRC:DST` (repeatable)")
 	cmd.Flags().StringVar(&flags.runtime, "runtime", "auto", "auto, qemu, qemu-kvm or qemu-emulated")
 	cmd.Flags().StringVar(&flags.bundle, "bundle", "", "write the evidence to this zip `FILE`")
@@ -132,6 +135,9 @@ func (f *runFlags) runJob(ctx context.Context, cmd *cobra.Command, j job) error 
 	if err != nil {
 		return err
 	}
+	if j.spec.Image, err = api.TemplateImage(config.DataDir, localTenant, f.template); err != nil {
+		return err
+	}
 	host, err := hostagent.NewHost(config)
 	if err != nil {
 		return err
@@ -141,7 +147,7 @@ func (f *runFlags) runJob(ctx context.Context, cmd *cobra.Command, j job) error 
 		return err
 	}
 	j.spec.Asked = time.Now()
-	if err := host.Prepare(ctx, j.spec.Limits); err != nil {
+	if err := host.PrepareImage(ctx, j.spec.Image, j.spec.Limits); err != nil {
 		return err
 	}
 	records, err := ledger.Open(ctx, config.DataDir)

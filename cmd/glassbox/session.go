@@ -37,7 +37,7 @@ type createFlags struct {
 	sessionFlags
 	environment, labels []string
 	lifetime, timeout   durationFlag
-	receipt             string
+	template, receipt   string
 }
 
 func newSessionCreateCommand() *cobra.Command {
@@ -74,6 +74,7 @@ tenant other default limits than those below.` + serverHelp,
 		},
 	}
 	flags.add(cmd)
+	cmd.Flags().StringVar(&flags.template, "template", "", "start from this `NAME[:VERSION]` of 'glassbox template list' (default: base)")
 	cmd.Flags().StringArrayVarP(&flags.environment, "env", "e", nil, "set `NAME=VALUE` for every command, or pass on NAME (repeatable)")
 	cmd.Flags().StringArrayVarP(&flags.labels, "label", "l", nil, "label the session with `NAME=VALUE` (repeatable)")
 	cmd.Flags().Var(&flags.lifetime, "lifetime", "end the session after this long (default 15m)")
@@ -83,7 +84,7 @@ tenant other default limits than those below.` + serverHelp,
 }
 
 func (f *createFlags) request() (request *glassboxv1.CreateSessionRequest, err error) {
-	request = &glassboxv1.CreateSessionRequest{}
+	request = &glassboxv1.CreateSessionRequest{Template: f.template}
 	if request.Limits, request.Policy, err = f.read(); err != nil {
 		return nil, err
 	}

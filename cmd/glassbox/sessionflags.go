@@ -64,7 +64,7 @@ type commandFlags struct {
 }
 
 func (f *commandFlags) add(cmd *cobra.Command) {
-	cmd.Flags().StringVarP(&f.directory, "workdir", "w", "", "the `FOLDER` to start in (default: the user's home)")
+	cmd.Flags().StringVarP(&f.directory, "workdir", "w", "", "the `FOLDER` to start in (default: the template's, or the user's home)")
 	cmd.Flags().StringVarP(&f.user, "user", "u", "", "the guest's `USER` to run as; the base template has root and user")
 	cmd.Flags().StringArrayVarP(&f.environment, "env", "e", nil, "set `NAME=VALUE`, or pass on NAME (repeatable)")
 	cmd.Flags().Var(&f.timeout, "timeout", "kill the command and its descendants after this long, such as 30s or 5m")

@@ -1,8 +1,6 @@
 package main
 
 import (
-	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -14,7 +12,6 @@ import (
 
 	"github.com/docker/go-units"
 	"github.com/spf13/cobra"
-	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/glassbox/glassbox/internal/escape"
@@ -133,16 +130,7 @@ func writeSessionIDs(w io.Writer, sessions ...*glassboxv1.Session) error {
 
 func writeSessionJSON(w io.Writer, sessions ...*glassboxv1.Session) error {
 	for _, s := range sessions {
-		encoded, err := protojson.Marshal(s)
-		if err != nil {
-			return err
-		}
-		// protojson varies its spacing on purpose.
-		var line bytes.Buffer
-		if err := json.Compact(&line, encoded); err != nil {
-			return err
-		}
-		if _, err := fmt.Fprintln(w, &line); err != nil {
+		if err := writeJSONLine(w, s); err != nil {
 			return err
 		}
 	}
@@ -164,7 +152,7 @@ func describeSession(s *glassboxv1.Session) string {
 	field("created", moment(s.GetCreateTime()))
 	field("end", endOf(s))
 	field("labels", labelsOf(s))
-	field("template", s.GetTemplate().GetName())
+	field("template", versionLabel(s.GetTemplate().GetName(), s.GetTemplate().GetVersion()))
 	field("from", describeStart(s))
 	field("runtime", describeRuntime(s.GetRuntime()))
 	field("limits", fmt.Sprintf("%s memory, %s disk, %d processes, %g CPU",

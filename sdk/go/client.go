@@ -59,6 +59,7 @@ type Client struct {
 	Sessions   glassboxv1connect.SessionServiceClient
 	Executions glassboxv1connect.ExecutionServiceClient
 	Files      glassboxv1connect.FileServiceClient
+	Templates  glassboxv1connect.TemplateServiceClient
 	Audit      glassboxv1connect.AuditServiceClient
 	Keys       glassboxv1connect.KeyServiceClient
 	Privacy    glassboxv1connect.PrivacyServiceClient
@@ -102,6 +103,7 @@ func New(config Config) (*Client, error) {
 		Sessions:   glassboxv1connect.NewSessionServiceClient(web, address, options),
 		Executions: glassboxv1connect.NewExecutionServiceClient(web, address, options),
 		Files:      glassboxv1connect.NewFileServiceClient(web, address, options),
+		Templates:  glassboxv1connect.NewTemplateServiceClient(web, address, options),
 		Audit:      glassboxv1connect.NewAuditServiceClient(web, address, options),
 		Keys:       glassboxv1connect.NewKeyServiceClient(web, address, options),
 		Privacy:    glassboxv1connect.NewPrivacyServiceClient(web, address, options),

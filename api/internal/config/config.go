@@ -11,7 +11,9 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"os"
 	"os/exec"
+	"strconv"
 	"strings"
 	"time"
 
@@ -112,6 +114,11 @@ func (c *Config) completeTenant(tenant *glassboxv1.Tenant, path ...string) (_ *g
 	if tenant.Policy, err = hostagent.NarrowPolicy(c.GetPolicy(), own); errors.Join(err, checkPolicy(own)) != nil {
 		return nil, settings.At(cmp.Or(err, checkPolicy(own)), append(path, "policy")...)
 	}
+	for i, registry := range tenant.GetImageRegistries() {
+		if err := checkLogin(registry); err != nil {
+			return nil, settings.At(err, append(path, "image_registries", strconv.Itoa(i))...)
+		}
+	}
 	if _, err := hostagent.CompleteLimits(tenant.GetMaxLimits()); err != nil {
 		return nil, settings.At(err, append(path, "max_limits")...)
 	}
@@ -119,4 +126,14 @@ func (c *Config) completeTenant(tenant *glassboxv1.Tenant, path ...string) (_ *g
 		return nil, settings.At(err, append(path, "default_limits")...)
 	}
 	return tenant, nil
+}
+
+func checkLogin(registry *glassboxv1.ImageRegistry) (err error) {
+	if (registry.GetUsername() == "") != (registry.GetPasswordFile() == "") {
+		return errors.New("give both username and password_file, or neither")
+	}
+	if file := registry.GetPasswordFile(); file != "" {
+		_, err = os.ReadFile(file)
+	}
+	return err
 }

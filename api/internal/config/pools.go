@@ -16,7 +16,10 @@ import (
 func (c *Config) completePools() error {
 	var count, memory uint64
 	for i, pool := range c.GetPools() {
-		usual, err := Limits(c.GetTenantDefaults(), nil)
+		if name := pool.GetTemplate(); name != "" && name != "base" && pool.GetTenant() == "" {
+			return settings.At(fmt.Errorf("%q is a tenant's template; name that tenant in the pool's `tenant`", name), "pools", strconv.Itoa(i), "template")
+		}
+		usual, err := Limits(c.Tenant(pool.GetTenant()), nil)
 		if err == nil {
 			pool.Limits, err = hostagent.CompleteLimits(settings.Overlay(usual, pool.GetLimits()))
 		}

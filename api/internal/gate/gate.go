@@ -124,7 +124,8 @@ func (g *Gate) pass(w http.ResponseWriter, r *http.Request, roles []glassboxv1.R
 	}):
 		role := strings.ToLower(strings.TrimPrefix(roles[0].String(), "ROLE_"))
 		return trail.Call(ctx, g.keys.Records, r.Pattern, "", problem.RoleRequired.Errorf("this key lacks the %s role", role))
-	case r.ContentLength > MaxRequestBytes && r.URL.Path != glassboxv1connect.FileServiceUploadProcedure:
+	case r.ContentLength > MaxRequestBytes && r.URL.Path != glassboxv1connect.FileServiceUploadProcedure &&
+		r.URL.Path != glassboxv1connect.TemplateServiceUploadTemplateProcedure:
 		return problem.TooLarge.Errorf("the request is larger than %d bytes; stream large files with Upload", MaxRequestBytes)
 	}
 

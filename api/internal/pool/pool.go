@@ -17,6 +17,7 @@ const (
 	refillDelay = 250 * time.Millisecond
 	// After a failure the wait doubles, from firstRetry to lastRetry.
 	firstRetry, lastRetry = time.Second, 30 * time.Second
+	checkEvery            = 2 * time.Second
 )
 
 // VM is what a pool holds.
@@ -36,6 +37,8 @@ type Plan[V VM] struct {
 	MemoryBytes uint64
 	// Start returns a VM that outlasts ctx.
 	Start func(ctx context.Context) (V, error)
+	// Outdated is asked every checkEvery whether a VM should be replaced.
+	Outdated func(V) bool
 }
 
 // Unused returns the room that no session holds, and a channel that is closed when there may be more.
@@ -121,10 +124,7 @@ func (p *Pools[V]) provide(ctx context.Context, plan Plan[V]) error {
 	at.vm, at.ready = vm, true
 	p.mu.Unlock()
 
-	select {
-	case <-ctx.Done():
-	case <-vm.Lost():
-	}
+	plan.hold(ctx, vm)
 	p.mu.Lock()
 	taken := at.taken
 	at.leaving = true
@@ -133,6 +133,22 @@ func (p *Pools[V]) provide(ctx context.Context, plan Plan[V]) error {
 		return nil
 	}
 	return vm.Discard()
+}
+
+// hold returns once ctx ends, or vm is lost or outdated.
+func (plan Plan[V]) hold(ctx context.Context, vm V) {
+	for checks := time.Tick(checkEvery); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-vm.Lost():
+			return
+		case <-checks:
+			if plan.Outdated(vm) {
+				return
+			}
+		}
+	}
 }
 
 // awaitRoom returns true with the place entered and the turn held.

@@ -28,6 +28,8 @@ type Service struct {
 	Records *ledger.Ledger
 	Store   *store.Store
 	DataDir string
+	// ForgetImage is as a Shelf's Forget.
+	ForgetImage func(dir string) error
 }
 
 var _ glassboxv1connect.PrivacyServiceHandler = (*Service)(nil)

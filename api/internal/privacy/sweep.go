@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/glassbox/glassbox/api/internal/output"
+	"github.com/glassbox/glassbox/api/internal/templates"
 	"github.com/glassbox/glassbox/hostagent"
 	"github.com/glassbox/glassbox/internal/event"
 	"github.com/glassbox/glassbox/ledger"
@@ -34,7 +35,8 @@ func (s *Service) sweep(ctx context.Context, thorough bool) error {
 func (s *Service) sweepStream(ctx context.Context, id record.StreamID) error {
 	info, err := s.Records.Info(id)
 	if err == nil && !info.Session {
-		return hostagent.ErasePackages(s.DataDir, info.Tenant)
+		shelf := templates.Shelf{DataDir: s.DataDir, Forget: s.ForgetImage}
+		return errors.Join(hostagent.ErasePackages(s.DataDir, info.Tenant), shelf.Sweep(s.Records, info.Tenant, id))
 	}
 	commands, session, err := s.survivors(id)
 	if errors.Is(err, ledger.ErrDamaged) || errors.Is(err, ledger.ErrNotFound) {

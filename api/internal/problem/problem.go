@@ -55,6 +55,7 @@ var (
 	Canceled            = Kind{"canceled", connect.CodeCanceled, caller, 0}
 	DeadlineExceeded    = Kind{"deadline_exceeded", connect.CodeDeadlineExceeded, caller, 0}
 	DiskFull            = Kind{"disk_full", connect.CodeResourceExhausted, workload, 0}
+	BuildFailed         = Kind{"build_failed", connect.CodeFailedPrecondition, workload, 0}
 	PortClosed          = Kind{"port_closed", connect.CodeUnavailable, workload, 0}
 	Escape              = Kind{"escape", connect.CodeAborted, workload, 0}
 	HostAtCapacity      = Kind{"host_at_capacity", connect.CodeResourceExhausted, platform, 5 * time.Second}

@@ -19,6 +19,7 @@ import (
 	"github.com/glassbox/glassbox/api/internal/output"
 	"github.com/glassbox/glassbox/api/internal/problem"
 	"github.com/glassbox/glassbox/api/internal/store"
+	"github.com/glassbox/glassbox/api/internal/templates"
 	"github.com/glassbox/glassbox/api/internal/trail"
 	"github.com/glassbox/glassbox/hostagent"
 	"github.com/glassbox/glassbox/internal/caller"
@@ -111,8 +112,8 @@ func await(ctx context.Context, done <-chan struct{}) error {
 func (s *Service) specFor(ctx context.Context, request *glassboxv1.CreateSessionRequest) (spec hostagent.Spec, err error) {
 	spec = hostagent.Spec{Caller: caller.Of(ctx), Labels: request.GetLabels(), Secrets: request.GetSecrets()}
 	tenant := s.parts.Config.Tenant(spec.Caller.GetTenant())
-	if name := request.GetTemplate(); name != "" && name != "base" {
-		return spec, problem.NotFound.Errorf("no template %q; this host has \"base\"", name)
+	if spec.Image, err = (templates.Shelf{DataDir: s.parts.DataDir}).Image(spec.Caller.GetTenant(), request.GetTemplate()); err != nil {
+		return spec, err
 	}
 	if spec.Limits, err = config.Limits(tenant, request.GetLimits()); err != nil {
 		return spec, explainRequest("limits", err)
@@ -202,7 +203,7 @@ func (s *Service) startAfresh(ctx context.Context, spec hostagent.Spec) (*hostag
 		return nil, err
 	}
 	// A new size of machine boots first, which must not take a place from the rest.
-	if err := s.parts.Host.Prepare(ctx, spec.Limits); err != nil {
+	if err := s.parts.Host.PrepareImage(ctx, spec.Image, spec.Limits); err != nil {
 		return nil, err
 	}
 	select {

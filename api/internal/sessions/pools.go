@@ -8,25 +8,39 @@ import (
 	"fmt"
 
 	"github.com/glassbox/glassbox/api/internal/pool"
+	"github.com/glassbox/glassbox/api/internal/templates"
 	"github.com/glassbox/glassbox/hostagent"
 	"github.com/glassbox/glassbox/internal/freespace"
+	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
 )
 
 // KeepPools keeps the configured pools full until ctx ends, and returns once they are empty.
 func (s *Service) KeepPools(ctx context.Context) {
 	var plans []pool.Plan[*hostagent.Spare]
 	for i, wanted := range s.parts.Config.GetPools() {
-		plans = append(plans, pool.Plan[*hostagent.Spare]{
-			Name: fmt.Sprintf("pools[%d]", i), Count: int(wanted.GetCount()), MemoryBytes: wanted.GetLimits().GetMemoryBytes(),
-			Start: func(ctx context.Context) (*hostagent.Spare, error) {
-				if err := freespace.Check(s.parts.DataDir); err != nil {
-					return nil, err
-				}
-				return s.parts.Host.Warm(ctx, wanted.GetLimits())
-			},
-		})
+		plans = append(plans, s.plan(fmt.Sprintf("pools[%d]", i), wanted))
 	}
 	s.pools.Run(ctx, plans)
+}
+
+func (s *Service) plan(name string, wanted *glassboxv1.Pool) pool.Plan[*hostagent.Spare] {
+	current := func() (hostagent.Image, error) {
+		return templates.Shelf{DataDir: s.parts.DataDir}.Image(wanted.GetTenant(), wanted.GetTemplate())
+	}
+	return pool.Plan[*hostagent.Spare]{
+		Name: name, Count: int(wanted.GetCount()), MemoryBytes: wanted.GetLimits().GetMemoryBytes(),
+		Start: func(ctx context.Context) (*hostagent.Spare, error) {
+			image, err := current()
+			if err := errors.Join(err, freespace.Check(s.parts.DataDir)); err != nil {
+				return nil, err
+			}
+			return s.parts.Host.Warm(ctx, wanted.GetTenant(), image, wanted.GetLimits())
+		},
+		Outdated: func(spare *hostagent.Spare) bool {
+			image, err := current()
+			return err != nil || !spare.Runs(image)
+		},
+	}
 }
 
 var errNoSpare = errors.New("no pool has a VM for this session")

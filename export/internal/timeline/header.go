@@ -33,7 +33,7 @@ func (t *Timeline) writeSetting(open *glassboxv1.SessionOpen) {
 		when(len(runtime.GetJail()) > 0, "jailed by: %s", list(runtime.GetJail())),
 		when(len(runtime.GetJailMissing()) > 0, "NOT jailed by: %s", list(runtime.GetJailMissing())))
 	t.writeField(plain, "template", when(template != nil, "%s, kernel %s, root %s",
-		text(template.GetName()), text(template.GetKernelRelease()), digest(template.GetRootSha256())))
+		text(template.GetName())+when(template.GetVersion() > 0, ":%d", template.GetVersion()), text(template.GetKernelRelease()), digest(template.GetRootSha256())))
 	t.writeField(plain, "limits", limits(open.GetLimits()))
 	t.writeField(plain, "policy", policy(open.GetPolicy()), filePolicy(open.GetPolicy().GetFiles()))
 	t.writeField(plain, "network", networkPolicy(open.GetPolicy().GetNetwork()), packagePolicy(open.GetPolicy().GetPackages()), higherLevels(open.GetPolicy()))

@@ -296,7 +296,11 @@ type Pool struct {
 	// How many.
 	Count uint32 `protobuf:"varint,1,opt,name=count,proto3" json:"count,omitempty"`
 	// Its memory_bytes, disk_bytes and cpu_millis choose the size. By default, those that a create gets by default.
-	Limits        *Limits `protobuf:"bytes,2,opt,name=limits,proto3" json:"limits,omitempty"`
+	Limits *Limits `protobuf:"bytes,2,opt,name=limits,proto3" json:"limits,omitempty"`
+	// "base", the default, or a tenant's NAME[:VERSION]. Without a version the pool follows the newest.
+	Template string `protobuf:"bytes,3,opt,name=template,proto3" json:"template,omitempty"`
+	// The only tenant that it serves; any by default. A template other than base needs its owner here.
+	Tenant        string `protobuf:"bytes,4,opt,name=tenant,proto3" json:"tenant,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -343,6 +347,20 @@ func (x *Pool) GetLimits() *Limits {
 		return x.Limits
 	}
 	return nil
+}
+
+func (x *Pool) GetTemplate() string {
+	if x != nil {
+		return x.Template
+	}
+	return ""
+}
+
+func (x *Pool) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
 }
 
 // Output governs commands' stored output.
@@ -622,10 +640,12 @@ const file_glassbox_v1_config_proto_rawDesc = "" +
 	"\n" +
 	"queue_wait\x18\x04 \x01(\v2\x19.google.protobuf.DurationB\b\xbaH\x05\xaa\x01\x02*\x00R\tqueueWaitB\v\n" +
 	"\t_sessionsB\b\n" +
-	"\x06_queue\"R\n" +
+	"\x06_queue\"\xb7\x01\n" +
 	"\x04Pool\x12\x1d\n" +
 	"\x05count\x18\x01 \x01(\rB\a\xbaH\x04*\x02(\x01R\x05count\x12+\n" +
-	"\x06limits\x18\x02 \x01(\v2\x13.glassbox.v1.LimitsR\x06limits\"\x87\x01\n" +
+	"\x06limits\x18\x02 \x01(\v2\x13.glassbox.v1.LimitsR\x06limits\x12$\n" +
+	"\btemplate\x18\x03 \x01(\tB\b\xbaH\x05r\x03(\x80\x01R\btemplate\x12=\n" +
+	"\x06tenant\x18\x04 \x01(\tB%\xbaH\"r 2\x1e^([a-z0-9][a-z0-9._-]{0,62})?$R\x06tenant\"\x87\x01\n" +
 	"\x06Output\x12(\n" +
 	"\rsession_bytes\x18\x01 \x01(\x04H\x00R\fsessionBytes\x88\x01\x01\x12A\n" +
 	"\tretention\x18\x02 \x01(\v2\x19.google.protobuf.DurationB\b\xbaH\x05\xaa\x01\x022\x00R\tretentionB\x10\n" +

@@ -259,7 +259,7 @@ func (x *Session) GetStartedFrom() string {
 
 type CreateSessionRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// "base", the default.
+	// One of the tenant's templates, as NAME:VERSION or NAME for its newest; "base" by default.
 	Template string  `protobuf:"bytes,1,opt,name=template,proto3" json:"template,omitempty"`
 	Limits   *Limits `protobuf:"bytes,2,opt,name=limits,proto3" json:"limits,omitempty"`
 	// For every execution. The values are never stored.
