@@ -29,6 +29,11 @@ type server struct {
 
 // withServer lends a benchmark a server of its own.
 func withServer(run func(context.Context, *bench, *server) error) func(context.Context, *bench) error {
+	return withServerOf("", run)
+}
+
+// withServerOf adds lines to that server's configuration.
+func withServerOf(lines string, run func(context.Context, *bench, *server) error) func(context.Context, *bench) error {
 	return func(ctx context.Context, b *bench) (err error) {
 		s := &server{data: filepath.Join(b.dir, "data")}
 		command := func(arguments ...string) *exec.Cmd {
@@ -41,7 +46,7 @@ func withServer(run func(context.Context, *bench, *server) error) func(context.C
 			return err
 		}
 		config := filepath.Join(b.dir, "config.yaml")
-		if err := os.WriteFile(config, []byte("listen: 127.0.0.1:0\ndrain_timeout: 0s\ncapacity: {queue_wait: 10m}\n"), 0o644); err != nil {
+		if err := os.WriteFile(config, []byte("listen: 127.0.0.1:0\ndrain_timeout: 0s\ncapacity: {queue_wait: 10m}\n"+lines), 0o644); err != nil {
 			return err
 		}
 		s.cmd = command("serve", "--config", config)

@@ -39,6 +39,9 @@ type Plan[V VM] struct {
 	Start func(ctx context.Context) (V, error)
 	// Outdated is asked every checkEvery whether a VM should be replaced.
 	Outdated func(V) bool
+
+	// turn lets one of its VMs start at a time. A template that is slow to boot holds up no other pool.
+	turn chan struct{}
 }
 
 // Unused returns the room that no session holds, and a channel that is closed when there may be more.
@@ -48,8 +51,6 @@ type Unused func() (sessions int, memoryBytes uint64, freed <-chan struct{})
 type Pools[V VM] struct {
 	unused Unused
 	log    *slog.Logger
-	// turn lets one VM start at a time.
-	turn chan struct{}
 
 	mu sync.Mutex
 	// places are oldest first.
@@ -71,13 +72,14 @@ type place[V VM] struct {
 
 // New returns pools that stay empty until Run.
 func New[V VM](unused Unused, log *slog.Logger) *Pools[V] {
-	return &Pools[V]{unused: unused, log: log, turn: make(chan struct{}, 1), vacated: make(chan struct{})}
+	return &Pools[V]{unused: unused, log: log, vacated: make(chan struct{})}
 }
 
 // Run keeps the pools full until ctx ends, and then discards what they hold.
 func (p *Pools[V]) Run(ctx context.Context, plans []Plan[V]) {
 	var keepers sync.WaitGroup
 	for _, plan := range plans {
+		plan.turn = make(chan struct{}, 1)
 		for range plan.Count {
 			keepers.Go(func() { p.keep(ctx, plan) })
 		}
@@ -108,12 +110,12 @@ func (p *Pools[V]) provide(ctx context.Context, plan Plan[V]) error {
 	ctx, release := context.WithCancel(ctx)
 	defer release()
 	at := &place[V]{memoryBytes: plan.MemoryBytes, release: release, gone: make(chan struct{})}
-	if !p.awaitRoom(ctx, at) {
+	if !p.awaitRoom(ctx, plan.turn, at) {
 		return nil
 	}
 	defer p.vacate(at)
 	vm, err := plan.Start(ctx)
-	<-p.turn
+	<-plan.turn
 	if err != nil {
 		if ctx.Err() != nil {
 			return nil //nolint:nilerr // it was called off
@@ -152,10 +154,10 @@ func (plan Plan[V]) hold(ctx context.Context, vm V) {
 }
 
 // awaitRoom returns true with the place entered and the turn held.
-func (p *Pools[V]) awaitRoom(ctx context.Context, at *place[V]) bool {
+func (p *Pools[V]) awaitRoom(ctx context.Context, turn chan struct{}, at *place[V]) bool {
 	for {
 		select {
-		case p.turn <- struct{}{}:
+		case turn <- struct{}{}:
 		case <-ctx.Done():
 			return false
 		}
@@ -170,7 +172,7 @@ func (p *Pools[V]) awaitRoom(ctx context.Context, at *place[V]) bool {
 		if entered {
 			return true
 		}
-		<-p.turn
+		<-turn
 		select {
 		case <-freed:
 		case <-vacated:
