@@ -134,9 +134,6 @@ func (t *tree) applyLayer(ctx context.Context, layer v1.Layer, tell func(read in
 	if stream.failure != nil {
 		return stream.failure
 	}
-	if errors.Is(err, io.ErrUnexpectedEOF) {
-		return bad("its archive is cut short")
-	}
 	return err
 }
 
@@ -189,10 +186,7 @@ func (t *tree) applyEntry(header *tar.Header, data io.Reader) error {
 	case tar.TypeLink:
 		n, err = t.linkedTo(header.Linkname)
 	case tar.TypeReg, tar.TypeGNUSparse, tar.TypeCont:
-		n.content, err = t.store(header.Size, func(to io.Writer) error {
-			_, err := io.CopyBuffer(to, data, t.buffer)
-			return err
-		})
+		n.content, err = t.storeEntry(header, data)
 	default:
 		// A device or a pipe is left out, yet hides what was there.
 		return t.remove(path.Dir(name), whiteoutPrefix+path.Base(name))
@@ -201,6 +195,25 @@ func (t *tree) applyEntry(header *tar.Header, data io.Reader) error {
 		return err
 	}
 	return t.place(name, n)
+}
+
+func (t *tree) storeEntry(header *tar.Header, data io.Reader) (*content, error) {
+	sparse := header.Typeflag == tar.TypeGNUSparse
+	for key := range header.PAXRecords {
+		sparse = sparse || strings.HasPrefix(key, "GNU.sparse.")
+	}
+	if sparse {
+		if err := t.spendUnbacked(header.Size); err != nil {
+			return nil, err
+		}
+	}
+	return t.store(header.Size, func(to io.Writer) error {
+		_, err := io.CopyBuffer(to, data, t.buffer)
+		if errors.Is(err, io.ErrUnexpectedEOF) {
+			return bad("its archive is cut short")
+		}
+		return err
+	})
 }
 
 func permissions(mode fs.FileMode) fs.FileMode {

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -94,7 +95,16 @@ func TestWhatTheGuestMountsOnIsNeverALink(t *testing.T) {
 	})
 }
 
-var small = bounds{bytes: 1 << 20, entries: 3000, layers: 3, nameBytes: 8 << 20, steps: 100_000}
+var small = bounds{bytes: 1 << 20, entries: 3000, layers: 3, nameBytes: 8 << 20, unbacked: 100 << 10, steps: 100_000}
+
+// sparseArchive needs tar itself, for Go writes no holes.
+func sparseArchive(t *testing.T, format string) []byte {
+	holes := filepath.Join(t.TempDir(), "holes")
+	Check(t, errors.Join(os.WriteFile(holes, nil, 0o600), os.Truncate(holes, 512<<10)))
+	packed, err := exec.CommandContext(t.Context(), "tar", "-cSf-", "--format="+format, "--owner=0", "--group=0", holes).Output()
+	Check(t, err)
+	return packed
+}
 
 func TestAHostileImageIsRefusedAndLeavesNothing(t *testing.T) {
 	t.Parallel()
@@ -130,7 +140,12 @@ func TestAHostileImageIsRefusedAndLeavesNothing(t *testing.T) {
 		"bytes":                   {layer(file("a", half), file("a", half)), "more than 1 MiB"},
 		"bytes after the end":     {ofArchives(t, v1.Config{}, make([]byte, 2<<20)), "more than 1 MiB"},
 		"bytes by hard links":     {layer(file("a", half), hard("b", "a")), "more than 1 MiB"},
-		"implied folders":         {layer(many(3, func(n string) Entry { return file(n+"/"+deep+"f", "") })...), "more than 3000 files"},
+		"many hard links": {
+			layer(append([]Entry{file("a", half[:10<<10])}, many(20, func(n string) Entry { return hard(n, "a") })...)...), "hard links would add",
+		},
+		"a sparse file":        {ofArchives(t, v1.Config{}, sparseArchive(t, "gnu")), "sparse files"},
+		"a sparse file in PAX": {ofArchives(t, v1.Config{}, sparseArchive(t, "posix")), "sparse files"},
+		"implied folders":      {layer(many(3, func(n string) Entry { return file(n+"/"+deep+"f", "") })...), "more than 3000 files"},
 		"slow links": {
 			layer(append([]Entry{Link("l", strings.Repeat("./", 2000))}, many(200, func(n string) Entry { return file("l/"+n, "") })...)...), "too long to follow",
 		},

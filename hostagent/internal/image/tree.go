@@ -24,11 +24,14 @@ type bounds struct {
 	entries, layers int
 	// nameBytes are the paths and link targets that are held in memory.
 	nameBytes int
+	// unbacked bytes cost the image's maker nothing: sparse files, and copies of
+	// hard links beyond the size of all files. Other quotas never see them.
+	unbacked int64
 	// steps are lookups, which links can multiply.
 	steps int
 }
 
-var usual = bounds{bytes: 16 << 30, entries: 1_000_000, layers: 256, nameBytes: 128 << 20, steps: 200_000_000}
+var usual = bounds{bytes: 16 << 30, entries: 500_000, layers: 256, nameBytes: 128 << 20, unbacked: 1 << 30, steps: 200_000_000}
 
 // Linux's own limits.
 const (
@@ -101,6 +104,14 @@ func (t *tree) spendBytes(count int64) error {
 		return bad("it holds more than %d MiB", t.limits.bytes>>20)
 	}
 	t.left.bytes -= count
+	return nil
+}
+
+func (t *tree) spendUnbacked(count int64) error {
+	if count > t.left.unbacked {
+		return bad("its sparse files and hard links would add more than %d MiB", t.limits.unbacked>>20)
+	}
+	t.left.unbacked -= count
 	return nil
 }
 

@@ -3,6 +3,7 @@
 package image
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -99,7 +100,8 @@ func (t *tree) writeRoot(ctx context.Context, draft string, m *Manifest) error {
 		Writer: erofs.Create(file, erofs.WithTempDir(draft), erofs.WithBuildTime(0, 0)), tree: t,
 		programs: map[sibling]string{}, executables: map[string]string{},
 	}
-	t.left.bytes = t.limits.bytes // again, for the copies that hard links become
+	// Counted anew, with the copies that hard links become.
+	t.left.bytes, t.left.unbacked = t.limits.bytes, t.left.unbacked+2*t.spooled
 	err = walk("/", t.root, func(name string, n *node) error {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
@@ -156,7 +158,7 @@ func (w *rootWriter) add(name string, n *node) (err error) {
 }
 
 func (w *rootWriter) addFile(name string, n *node) error {
-	if err := w.tree.spendBytes(n.content.size); err != nil {
+	if err := cmp.Or(w.tree.spendBytes(n.content.size), w.tree.spendUnbacked(n.content.size)); err != nil {
 		return err
 	}
 	from, err := w.tree.open(n.content)
@@ -167,11 +169,11 @@ func (w *rootWriter) addFile(name string, n *node) error {
 	if err != nil {
 		return err
 	}
-	if n.content.program && n.mode&0o111 != 0 {
+	if n.content.program {
 		w.programs[sibling{n.parent, n.content}] = path.Base(name)
 		// The guest reads these as lines at boot, and hashes any other program when it runs.
 		const most, longest = 10_000, 512
-		if len(w.executables) < most && len(name) <= longest && utf8.ValidString(name) && !strings.Contains(name, "\n") {
+		if n.mode&0o111 != 0 && len(w.executables) < most && len(name) <= longest && utf8.ValidString(name) && !strings.Contains(name, "\n") {
 			w.executables[name] = hex.EncodeToString(n.content.digest[:])
 		}
 	}
