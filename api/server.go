@@ -6,6 +6,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -74,7 +75,7 @@ func Serve(ctx context.Context, given *glassboxv1.Config, hostConfig hostagent.C
 			return err
 		}
 	}
-	hostConfig.Runtime = s.config.GetRuntime()
+	hostConfig.Runtime, hostConfig.Firecracker = s.config.GetRuntime(), cmp.Or(s.config.GetFirecracker(), hostConfig.Firecracker)
 	host, err := hostagent.NewHost(hostConfig)
 	if err != nil {
 		return err

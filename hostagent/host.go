@@ -20,7 +20,6 @@ import (
 	"github.com/glassbox/glassbox/hostagent/internal/image"
 	"github.com/glassbox/glassbox/hostagent/internal/machine"
 	"github.com/glassbox/glassbox/hostagent/internal/packages"
-	"github.com/glassbox/glassbox/hostagent/internal/qemu"
 	"github.com/glassbox/glassbox/hostagent/internal/template"
 	"github.com/glassbox/glassbox/internal/event"
 	"github.com/glassbox/glassbox/internal/jail"
@@ -36,8 +35,10 @@ type Config struct {
 	CacheDir string
 	// GuestInit is the binary of the guest's PID 1.
 	GuestInit []byte
-	// Runtime is "auto" or empty, "qemu", "qemu-kvm" or "qemu-emulated".
+	// Runtime is "auto" or empty, "firecracker", "qemu", "qemu-kvm" or "qemu-emulated".
 	Runtime string
+	// Firecracker is that program's path; empty for the one on PATH.
+	Firecracker string
 	// Mirror is where the base template's packages come from; empty for Debian's own.
 	Mirror string
 	// Version is sealed in each session's first event.
@@ -63,12 +64,12 @@ func NewHost(config Config) (*Host, error) {
 	if len(config.GuestInit) == 0 {
 		return nil, errNoGuest
 	}
-	driver, err := chooseDriver(config.Runtime)
+	driver, err := chooseDriver(config)
 	if err != nil {
 		return nil, err
 	}
 	return &Host{
-		config: config, driver: driver, templates: config.store(), kernel: loadHostKernel(),
+		config: config, driver: driver, templates: config.store(), kernel: loadHostKernel(driver),
 		snapshots: map[snapshotKey]*template.Snapshot{}, caches: map[cacheName]*packages.Cache{},
 	}, nil
 }
@@ -81,21 +82,6 @@ func (c Config) store() *template.Store {
 		store.Progress = io.Discard
 	}
 	return store
-}
-
-func chooseDriver(runtime string) (machine.Driver, error) {
-	switch runtime {
-	case "", "auto", "qemu":
-		return qemu.New(qemu.CheckKVM() == nil)
-	case "qemu-kvm":
-		if err := qemu.CheckKVM(); err != nil {
-			return nil, fmt.Errorf("no KVM: %w", err)
-		}
-		return qemu.New(true)
-	case "qemu-emulated":
-		return qemu.New(false)
-	}
-	return nil, fmt.Errorf("no runtime %q; choose auto, qemu, qemu-kvm or qemu-emulated", runtime)
 }
 
 // Isolation is "kvm" or "emulated".

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/glassbox/glassbox/collectors/hostkernel"
+	"github.com/glassbox/glassbox/hostagent/internal/firecracker"
 	"github.com/glassbox/glassbox/hostagent/internal/machine"
 	"github.com/glassbox/glassbox/internal/event"
 	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
@@ -17,8 +18,12 @@ import (
 type hostKernel func() (*hostkernel.Sensor, error)
 
 // loadHostKernel loads in the background: nothing needs it until a jail is built.
-func loadHostKernel() hostKernel {
-	loaded := sync.OnceValues(hostkernel.Load)
+func loadHostKernel(driver machine.Driver) hostKernel {
+	vmm := hostkernel.QEMU
+	if _, is := driver.(*firecracker.Driver); is {
+		vmm = hostkernel.Firecracker
+	}
+	loaded := sync.OnceValues(func() (*hostkernel.Sensor, error) { return hostkernel.LoadFor(vmm) })
 	go loaded() //nolint:errcheck // Host.Close waits for it
 	return loaded
 }

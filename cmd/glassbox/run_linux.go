@@ -56,7 +56,7 @@ its --policy allows: with none, nothing.
 	flags.commandFlags.add(cmd)
 	cmd.Flags().StringVar(&flags.template, "template", "", "start from this `NAME[:VERSION]` of 'glassbox template list' (default: base)")
 	cmd.Flags().StringArrayVar(&flags.copies, "copy", nil, "copy a file or folder in first, as `SRC:DST` (repeatable)")
-	cmd.Flags().StringVar(&flags.runtime, "runtime", "auto", "auto, qemu, qemu-kvm or qemu-emulated")
+	cmd.Flags().StringVar(&flags.runtime, "runtime", "auto", "auto, firecracker, qemu, qemu-kvm or qemu-emulated")
 	cmd.Flags().StringVar(&flags.bundle, "bundle", "", "write the evidence to this zip `FILE`")
 	cmd.Flags().BoolVarP(&flags.quiet, "quiet", "q", false, "do not name the session and its isolation")
 	return cmd

@@ -32,9 +32,11 @@ type Config struct {
 	// Allows listening beyond loopback without TLS, as behind a proxy.
 	AllowPlaintext bool `protobuf:"varint,3,opt,name=allow_plaintext,json=allowPlaintext,proto3" json:"allow_plaintext,omitempty"`
 	// As for `run --runtime`.
-	Runtime  string    `protobuf:"bytes,4,opt,name=runtime,proto3" json:"runtime,omitempty"`
-	Capacity *Capacity `protobuf:"bytes,5,opt,name=capacity,proto3" json:"capacity,omitempty"`
-	Output   *Output   `protobuf:"bytes,6,opt,name=output,proto3" json:"output,omitempty"`
+	Runtime string `protobuf:"bytes,4,opt,name=runtime,proto3" json:"runtime,omitempty"`
+	// The Firecracker program; by default the one that GLASSBOX_FIRECRACKER names, or else the one on PATH.
+	Firecracker string    `protobuf:"bytes,30,opt,name=firecracker,proto3" json:"firecracker,omitempty"`
+	Capacity    *Capacity `protobuf:"bytes,5,opt,name=capacity,proto3" json:"capacity,omitempty"`
+	Output      *Output   `protobuf:"bytes,6,opt,name=output,proto3" json:"output,omitempty"`
 	// How long sessions may go on after SIGTERM; 30s by default.
 	DrainTimeout *durationpb.Duration `protobuf:"bytes,7,opt,name=drain_timeout,json=drainTimeout,proto3" json:"drain_timeout,omitempty"`
 	// Binds every session.
@@ -104,6 +106,13 @@ func (x *Config) GetAllowPlaintext() bool {
 func (x *Config) GetRuntime() string {
 	if x != nil {
 		return x.Runtime
+	}
+	return ""
+}
+
+func (x *Config) GetFirecracker() string {
+	if x != nil {
+		return x.Firecracker
 	}
 	return ""
 }
@@ -612,12 +621,13 @@ var File_glassbox_v1_config_proto protoreflect.FileDescriptor
 
 const file_glassbox_v1_config_proto_rawDesc = "" +
 	"\n" +
-	"\x18glassbox/v1/config.proto\x12\vglassbox.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1aglassbox/v1/pipeline.proto\x1a\x18glassbox/v1/policy.proto\x1a\x1egoogle/protobuf/duration.proto\"\xdd\x05\n" +
+	"\x18glassbox/v1/config.proto\x12\vglassbox.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1aglassbox/v1/pipeline.proto\x1a\x18glassbox/v1/policy.proto\x1a\x1egoogle/protobuf/duration.proto\"\x8c\x06\n" +
 	"\x06Config\x12\x16\n" +
 	"\x06listen\x18\x01 \x01(\tR\x06listen\x12\"\n" +
 	"\x03tls\x18\x02 \x01(\v2\x10.glassbox.v1.TlsR\x03tls\x12'\n" +
-	"\x0fallow_plaintext\x18\x03 \x01(\bR\x0eallowPlaintext\x12G\n" +
-	"\aruntime\x18\x04 \x01(\tB-\xbaH*\xd8\x01\x01r%R\x04autoR\x04qemuR\bqemu-kvmR\rqemu-emulatedR\aruntime\x121\n" +
+	"\x0fallow_plaintext\x18\x03 \x01(\bR\x0eallowPlaintext\x12T\n" +
+	"\aruntime\x18\x04 \x01(\tB:\xbaH7\xd8\x01\x01r2R\x04autoR\vfirecrackerR\x04qemuR\bqemu-kvmR\rqemu-emulatedR\aruntime\x12 \n" +
+	"\vfirecracker\x18\x1e \x01(\tR\vfirecracker\x121\n" +
 	"\bcapacity\x18\x05 \x01(\v2\x15.glassbox.v1.CapacityR\bcapacity\x12+\n" +
 	"\x06output\x18\x06 \x01(\v2\x13.glassbox.v1.OutputR\x06output\x12H\n" +
 	"\rdrain_timeout\x18\a \x01(\v2\x19.google.protobuf.DurationB\b\xbaH\x05\xaa\x01\x022\x00R\fdrainTimeout\x12+\n" +
