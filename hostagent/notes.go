@@ -39,6 +39,7 @@ type notes struct {
 	Rules         stored[*glassboxv1.Policy] `json:"rules"`
 	PolicyVersion uint32                     `json:"policy_version"`
 	Commands      uint32                     `json:"commands"`
+	Defaults      ImageDefaults              `json:"defaults"`
 	Environment   map[string]string          `json:"environment"`
 	Placeholders  map[string]string          `json:"placeholders"`
 
@@ -73,7 +74,7 @@ func (s *stored[M]) UnmarshalJSON(text []byte) error {
 func (s *Session) takeNotes(h *Host) (kept *notes, err error) {
 	kept = &notes{
 		Release: h.config.Version, Machine: h.driver.Fingerprint(), Protocols: protocols,
-		PolicyVersion: s.policyVersion, Commands: s.commands.Load(), Environment: s.pause.request.Environment,
+		PolicyVersion: s.policyVersion, Commands: s.commands.Load(), Defaults: s.disk.defaults, Environment: s.pause.request.Environment,
 		Throttled: s.pause.throttled, Sensor: s.sensor.Place(), Examiner: s.sink.examiner.Notes(),
 	}
 	coverage := s.sensor.Coverage()

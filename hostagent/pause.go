@@ -88,6 +88,8 @@ func (s *Session) askToPause(ctx context.Context, h *Host, records *ledger.Ledge
 		return nil
 	case s.busy():
 		return ErrBusy
+	case s.disk.saving.Load() != nil:
+		return fmt.Errorf("%w: it is building a template", ErrCannotPause)
 	case s.pause.injected.Load():
 		return fmt.Errorf("%w: a secret was injected, and saving its memory would store the value", ErrCannotPause)
 	}

@@ -90,6 +90,7 @@ func (p *Paused) session(kept *notes, settings *glassboxv1.GatewaySettings) (*Se
 	}
 	s.policy, s.opening, s.policyVersion = withGateway(kept.Policy.message, settings), kept.Opening.message, kept.PolicyVersion
 	s.pause.earlier, s.pause.policy, s.pause.throttled = kept, kept.Rules.message, kept.Throttled
+	s.disk.defaults = kept.Defaults
 	s.commands.Store(kept.Commands)
 	rules, err := netpolicy.Compile(withGateway(kept.Rules.message, settings))
 	if err := errors.Join(err, s.equip(p.host.cacheFor(Spec{Caller: s.opening.GetCaller(), Policy: s.policy}))); err != nil {

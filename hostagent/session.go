@@ -46,9 +46,11 @@ type Session struct {
 	vm     machine.Machine
 	guest  *guestclient.Client
 	sensor *guestkernel.Collector
-	watch  vmmWatch
-	disk   sessionDisk
-	pause  pausing
+	// standby is set if the VM began as a spare, whose sensor already runs.
+	standby *standbySink
+	watch   vmmWatch
+	disk    sessionDisk
+	pause   pausing
 
 	collectors sync.WaitGroup
 	commands   atomic.Uint32

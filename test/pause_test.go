@@ -3,14 +3,19 @@
 package test
 
 import (
+	"bytes"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
+
+	"filippo.io/age"
 
 	"github.com/glassbox/glassbox/internal/event"
 	"github.com/glassbox/glassbox/internal/testworld"
@@ -45,6 +50,14 @@ func (s *server) keepsNothingSaved(t *testing.T) {
 	}
 }
 
+// savedNotes decrypts them as the manual says.
+func (s *server) savedNotes(t *testing.T, b sandbox) string {
+	t.Helper()
+	keys := succeeds(age.ParseIdentities(bytes.NewReader(succeeds(os.ReadFile(filepath.Join(s.data, "pause-keys", b.id)))(t))))(t)
+	stored := bytes.TrimPrefix(succeeds(os.ReadFile(filepath.Join(s.data, "paused", b.id, "notes")))(t), []byte("glassbox saved 1\n"))
+	return string(succeeds(io.ReadAll(succeeds(age.Decrypt(bytes.NewReader(stored), keys...))(t)))(t))
+}
+
 func diskChanges(events []recorded) (paths []string) {
 	for _, e := range ofKind(events, event.DiskChange) {
 		paths = append(paths, string(e.GetDiskChange().GetPath()))
@@ -59,7 +72,7 @@ n = 0
 while True:
     n += 1
     open(f"/count/{n}", "x").close()
-    time.sleep(0.02)
+    time.sleep(0.05)
 ' >/dev/null 2>&1 &
 until [ -e /count/1 ]; do sleep 0.1; done`
 
@@ -90,7 +103,15 @@ func TestWritePauseResumeThreeTimesOver(t *testing.T) {
 			succeeds(b.tryResume(t))(t)
 		case 2:
 			s.kill()
-			h.keepsNoTraceOf(t, apiToken, "kept-in-memory-only", "round-2222-written")
+			for _, part := range []string{"memory", "disk", "notes"} {
+				content := succeeds(os.ReadFile(filepath.Join(h.data, "paused", b.id, part)))(t)
+				if bytes.Contains(content, []byte("kept-in-memory-only")) || bytes.Contains(content, []byte("round-2222-written")) {
+					t.Errorf("%s is not encrypted", part)
+				}
+			}
+			if notes := s.savedNotes(t, b); !strings.Contains(notes, "kept-in-memory-only") || strings.Contains(notes, apiToken) {
+				t.Errorf("the notes must hold the environment, and no secret: %.2000q", notes)
+			}
 			s.restart()
 			b.apiClient = s.client(b.secret)
 			if got := b.get(t); got.State != glassboxv1.State_STATE_PAUSED {
@@ -139,13 +160,23 @@ func TestWritePauseResumeThreeTimesOver(t *testing.T) {
 
 func TestIdleSessionsPauseAndTheNextCallResumes(t *testing.T) {
 	t.Parallel()
-	s := newHost(t).serve("")
+	s := newHost(t).serve("pools: [{count: 1}]")
+	s.awaitPool(t, 1)
 	b := s.as("acme").sandbox(t, &glassboxv1.CreateSessionRequest{PauseAfterIdle: inSeconds(2)})
 	// A command that runs is not idleness.
 	b.prints(t, "echo kept >/file; sleep 3; echo done", "done\n")
 	b.awaitState(t, glassboxv1.State_STATE_PAUSED)
 	fails(sandbox{s.as("other"), b.id}.tryResume(t))(t, "not_found")
-	b.prints(t, "cat /file", "kept\n")
+	var callers sync.WaitGroup
+	for range 3 {
+		callers.Go(func() {
+			got, err := b.Run(t.Context(), &glassboxv1.RunRequest{SessionId: b.id, Argv: []string{"cat", "/file"}})
+			if string(got.GetStdout()) != "kept\n" {
+				t.Errorf("got %v, %v", got, err)
+			}
+		})
+	}
+	callers.Wait()
 
 	// A server that stops pauses it too, and its deadline holds meanwhile.
 	s.terminate()

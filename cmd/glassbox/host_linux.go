@@ -23,7 +23,7 @@ var embedded embed.FS
 func hostCommands() []*cobra.Command {
 	return []*cobra.Command{
 		newRunCommand(), newServeCommand(), newAPIKeyCommand(), newConfigCommand(), newDoctorCommand(), newIngestCommand(), newPipelineCommand(),
-		newWitnessCommand(), newKeyCommand(), newBackupCommand(), newRestoreCommand(),
+		newWitnessCommand(), newKeyCommand(), newBackupCommand(), newRestoreCommand(), newDfCommand(),
 	}
 }
 
@@ -45,7 +45,8 @@ func hostConfig(cmd *cobra.Command, runtime string) (hostagent.Config, error) {
 	guestInit, _ := embedded.ReadFile("embedded/glassbox-init")
 	return hostagent.Config{
 		DataDir: data, CacheDir: filepath.Join(cache, "glassbox"), GuestInit: guestInit, Runtime: runtime,
-		Mirror: os.Getenv("GLASSBOX_DEBIAN_MIRROR"), Version: version, Progress: cmd.ErrOrStderr(),
+		Firecracker: os.Getenv("GLASSBOX_FIRECRACKER"),
+		Mirror:      os.Getenv("GLASSBOX_DEBIAN_MIRROR"), Version: version, Progress: cmd.ErrOrStderr(),
 	}, nil
 }
 

@@ -17,6 +17,7 @@ const (
 	refillDelay = 250 * time.Millisecond
 	// After a failure the wait doubles, from firstRetry to lastRetry.
 	firstRetry, lastRetry = time.Second, 30 * time.Second
+	checkEvery            = 2 * time.Second
 )
 
 // VM is what a pool holds.
@@ -36,6 +37,11 @@ type Plan[V VM] struct {
 	MemoryBytes uint64
 	// Start returns a VM that outlasts ctx.
 	Start func(ctx context.Context) (V, error)
+	// Outdated is asked every checkEvery whether a VM should be replaced.
+	Outdated func(V) bool
+
+	// turn lets one of its VMs start at a time. A template that is slow to boot holds up no other pool.
+	turn chan struct{}
 }
 
 // Unused returns the room that no session holds, and a channel that is closed when there may be more.
@@ -45,8 +51,6 @@ type Unused func() (sessions int, memoryBytes uint64, freed <-chan struct{})
 type Pools[V VM] struct {
 	unused Unused
 	log    *slog.Logger
-	// turn lets one VM start at a time.
-	turn chan struct{}
 
 	mu sync.Mutex
 	// places are oldest first.
@@ -68,13 +72,14 @@ type place[V VM] struct {
 
 // New returns pools that stay empty until Run.
 func New[V VM](unused Unused, log *slog.Logger) *Pools[V] {
-	return &Pools[V]{unused: unused, log: log, turn: make(chan struct{}, 1), vacated: make(chan struct{})}
+	return &Pools[V]{unused: unused, log: log, vacated: make(chan struct{})}
 }
 
 // Run keeps the pools full until ctx ends, and then discards what they hold.
 func (p *Pools[V]) Run(ctx context.Context, plans []Plan[V]) {
 	var keepers sync.WaitGroup
 	for _, plan := range plans {
+		plan.turn = make(chan struct{}, 1)
 		for range plan.Count {
 			keepers.Go(func() { p.keep(ctx, plan) })
 		}
@@ -105,12 +110,12 @@ func (p *Pools[V]) provide(ctx context.Context, plan Plan[V]) error {
 	ctx, release := context.WithCancel(ctx)
 	defer release()
 	at := &place[V]{memoryBytes: plan.MemoryBytes, release: release, gone: make(chan struct{})}
-	if !p.awaitRoom(ctx, at) {
+	if !p.awaitRoom(ctx, plan.turn, at) {
 		return nil
 	}
 	defer p.vacate(at)
 	vm, err := plan.Start(ctx)
-	<-p.turn
+	<-plan.turn
 	if err != nil {
 		if ctx.Err() != nil {
 			return nil //nolint:nilerr // it was called off
@@ -121,10 +126,7 @@ func (p *Pools[V]) provide(ctx context.Context, plan Plan[V]) error {
 	at.vm, at.ready = vm, true
 	p.mu.Unlock()
 
-	select {
-	case <-ctx.Done():
-	case <-vm.Lost():
-	}
+	plan.hold(ctx, vm)
 	p.mu.Lock()
 	taken := at.taken
 	at.leaving = true
@@ -135,11 +137,27 @@ func (p *Pools[V]) provide(ctx context.Context, plan Plan[V]) error {
 	return vm.Discard()
 }
 
+// hold returns once ctx ends, or vm is lost or outdated.
+func (plan Plan[V]) hold(ctx context.Context, vm V) {
+	for checks := time.Tick(checkEvery); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-vm.Lost():
+			return
+		case <-checks:
+			if plan.Outdated(vm) {
+				return
+			}
+		}
+	}
+}
+
 // awaitRoom returns true with the place entered and the turn held.
-func (p *Pools[V]) awaitRoom(ctx context.Context, at *place[V]) bool {
+func (p *Pools[V]) awaitRoom(ctx context.Context, turn chan struct{}, at *place[V]) bool {
 	for {
 		select {
-		case p.turn <- struct{}{}:
+		case turn <- struct{}{}:
 		case <-ctx.Done():
 			return false
 		}
@@ -154,7 +172,7 @@ func (p *Pools[V]) awaitRoom(ctx context.Context, at *place[V]) bool {
 		if entered {
 			return true
 		}
-		<-p.turn
+		<-turn
 		select {
 		case <-freed:
 		case <-vacated:

@@ -32,9 +32,11 @@ type Config struct {
 	// Allows listening beyond loopback without TLS, as behind a proxy.
 	AllowPlaintext bool `protobuf:"varint,3,opt,name=allow_plaintext,json=allowPlaintext,proto3" json:"allow_plaintext,omitempty"`
 	// As for `run --runtime`.
-	Runtime  string    `protobuf:"bytes,4,opt,name=runtime,proto3" json:"runtime,omitempty"`
-	Capacity *Capacity `protobuf:"bytes,5,opt,name=capacity,proto3" json:"capacity,omitempty"`
-	Output   *Output   `protobuf:"bytes,6,opt,name=output,proto3" json:"output,omitempty"`
+	Runtime string `protobuf:"bytes,4,opt,name=runtime,proto3" json:"runtime,omitempty"`
+	// The Firecracker program; by default the one that GLASSBOX_FIRECRACKER names, or else the one on PATH.
+	Firecracker string    `protobuf:"bytes,30,opt,name=firecracker,proto3" json:"firecracker,omitempty"`
+	Capacity    *Capacity `protobuf:"bytes,5,opt,name=capacity,proto3" json:"capacity,omitempty"`
+	Output      *Output   `protobuf:"bytes,6,opt,name=output,proto3" json:"output,omitempty"`
 	// How long sessions may go on after SIGTERM; 30s by default.
 	DrainTimeout *durationpb.Duration `protobuf:"bytes,7,opt,name=drain_timeout,json=drainTimeout,proto3" json:"drain_timeout,omitempty"`
 	// Binds every session.
@@ -104,6 +106,13 @@ func (x *Config) GetAllowPlaintext() bool {
 func (x *Config) GetRuntime() string {
 	if x != nil {
 		return x.Runtime
+	}
+	return ""
+}
+
+func (x *Config) GetFirecracker() string {
+	if x != nil {
+		return x.Firecracker
 	}
 	return ""
 }
@@ -296,7 +305,11 @@ type Pool struct {
 	// How many.
 	Count uint32 `protobuf:"varint,1,opt,name=count,proto3" json:"count,omitempty"`
 	// Its memory_bytes, disk_bytes and cpu_millis choose the size. By default, those that a create gets by default.
-	Limits        *Limits `protobuf:"bytes,2,opt,name=limits,proto3" json:"limits,omitempty"`
+	Limits *Limits `protobuf:"bytes,2,opt,name=limits,proto3" json:"limits,omitempty"`
+	// "base", the default, or a tenant's NAME[:VERSION]. Without a version the pool follows the newest.
+	Template string `protobuf:"bytes,3,opt,name=template,proto3" json:"template,omitempty"`
+	// The only tenant that it serves; any by default. A template other than base needs its owner here.
+	Tenant        string `protobuf:"bytes,4,opt,name=tenant,proto3" json:"tenant,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -343,6 +356,20 @@ func (x *Pool) GetLimits() *Limits {
 		return x.Limits
 	}
 	return nil
+}
+
+func (x *Pool) GetTemplate() string {
+	if x != nil {
+		return x.Template
+	}
+	return ""
+}
+
+func (x *Pool) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
 }
 
 // Output governs commands' stored output.
@@ -594,12 +621,13 @@ var File_glassbox_v1_config_proto protoreflect.FileDescriptor
 
 const file_glassbox_v1_config_proto_rawDesc = "" +
 	"\n" +
-	"\x18glassbox/v1/config.proto\x12\vglassbox.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1aglassbox/v1/pipeline.proto\x1a\x18glassbox/v1/policy.proto\x1a\x1egoogle/protobuf/duration.proto\"\xdd\x05\n" +
+	"\x18glassbox/v1/config.proto\x12\vglassbox.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1aglassbox/v1/pipeline.proto\x1a\x18glassbox/v1/policy.proto\x1a\x1egoogle/protobuf/duration.proto\"\x8c\x06\n" +
 	"\x06Config\x12\x16\n" +
 	"\x06listen\x18\x01 \x01(\tR\x06listen\x12\"\n" +
 	"\x03tls\x18\x02 \x01(\v2\x10.glassbox.v1.TlsR\x03tls\x12'\n" +
-	"\x0fallow_plaintext\x18\x03 \x01(\bR\x0eallowPlaintext\x12G\n" +
-	"\aruntime\x18\x04 \x01(\tB-\xbaH*\xd8\x01\x01r%R\x04autoR\x04qemuR\bqemu-kvmR\rqemu-emulatedR\aruntime\x121\n" +
+	"\x0fallow_plaintext\x18\x03 \x01(\bR\x0eallowPlaintext\x12T\n" +
+	"\aruntime\x18\x04 \x01(\tB:\xbaH7\xd8\x01\x01r2R\x04autoR\vfirecrackerR\x04qemuR\bqemu-kvmR\rqemu-emulatedR\aruntime\x12 \n" +
+	"\vfirecracker\x18\x1e \x01(\tR\vfirecracker\x121\n" +
 	"\bcapacity\x18\x05 \x01(\v2\x15.glassbox.v1.CapacityR\bcapacity\x12+\n" +
 	"\x06output\x18\x06 \x01(\v2\x13.glassbox.v1.OutputR\x06output\x12H\n" +
 	"\rdrain_timeout\x18\a \x01(\v2\x19.google.protobuf.DurationB\b\xbaH\x05\xaa\x01\x022\x00R\fdrainTimeout\x12+\n" +
@@ -622,10 +650,12 @@ const file_glassbox_v1_config_proto_rawDesc = "" +
 	"\n" +
 	"queue_wait\x18\x04 \x01(\v2\x19.google.protobuf.DurationB\b\xbaH\x05\xaa\x01\x02*\x00R\tqueueWaitB\v\n" +
 	"\t_sessionsB\b\n" +
-	"\x06_queue\"R\n" +
+	"\x06_queue\"\xb7\x01\n" +
 	"\x04Pool\x12\x1d\n" +
 	"\x05count\x18\x01 \x01(\rB\a\xbaH\x04*\x02(\x01R\x05count\x12+\n" +
-	"\x06limits\x18\x02 \x01(\v2\x13.glassbox.v1.LimitsR\x06limits\"\x87\x01\n" +
+	"\x06limits\x18\x02 \x01(\v2\x13.glassbox.v1.LimitsR\x06limits\x12$\n" +
+	"\btemplate\x18\x03 \x01(\tB\b\xbaH\x05r\x03(\x80\x01R\btemplate\x12=\n" +
+	"\x06tenant\x18\x04 \x01(\tB%\xbaH\"r 2\x1e^([a-z0-9][a-z0-9._-]{0,62})?$R\x06tenant\"\x87\x01\n" +
 	"\x06Output\x12(\n" +
 	"\rsession_bytes\x18\x01 \x01(\x04H\x00R\fsessionBytes\x88\x01\x01\x12A\n" +
 	"\tretention\x18\x02 \x01(\v2\x19.google.protobuf.DurationB\b\xbaH\x05\xaa\x01\x022\x00R\tretentionB\x10\n" +
