@@ -37,6 +37,17 @@ func bundleEvents(file []byte) (events []record.Event, err error) {
 	return events, nil
 }
 
+func TestAnIDThatWasChosenEarlyServesOnce(t *testing.T) {
+	l, id := newLedger(t), record.NewStreamID()
+	s := must(l.CreateAs(t.Context(), "acme", id))
+	_, whileOpen := l.CreateAs(t.Context(), "other", id)
+	must(s.Close(t.Context()))
+	_, afterwards := l.CreateAs(t.Context(), "other", id)
+	if info := must(l.Info(id)); s.ID() != id || info.Tenant != "acme" || whileOpen == nil || afterwards == nil {
+		t.Errorf("%s is %+v; a second use gave %v, then %v", s.ID(), info, whileOpen, afterwards)
+	}
+}
+
 func TestEveryWayToSealUpToFiveEventsReadsBackAndVerifies(t *testing.T) {
 	l := newLedger(t)
 	var walk func(groups []int, total int)
