@@ -51,7 +51,7 @@ func (d Defaults) Over(below Defaults) Defaults {
 		set[variableName(variable)] = true
 	}
 	kept := slices.DeleteFunc(slices.Clone(below.Environment), func(variable string) bool { return set[variableName(variable)] })
-	below.Environment = append(kept, d.Environment...)
+	below.Environment = slices.Concat(kept, d.Environment)
 	if d.User != "" {
 		below.User = d.User
 	}
