@@ -44,8 +44,8 @@ func hostConfig(cmd *cobra.Command, runtime string) (hostagent.Config, error) {
 	// Absent after a plain `go build`, which the host agent explains.
 	guestInit, _ := embedded.ReadFile("embedded/glassbox-init")
 	return hostagent.Config{
-		DataDir: data, CacheDir: filepath.Join(cache, "glassbox"), GuestInit: guestInit, Runtime: runtime,
-		Firecracker: os.Getenv("GLASSBOX_FIRECRACKER"),
+		DataDir: data, CacheDir: filepath.Join(cache, "glassbox"), GuestInit: guestInit,
+		Runtime: runtime, Firecracker: os.Getenv("GLASSBOX_FIRECRACKER"),
 		Mirror: os.Getenv("GLASSBOX_DEBIAN_MIRROR"), Version: version, Progress: cmd.ErrOrStderr(),
 	}, nil
 }
