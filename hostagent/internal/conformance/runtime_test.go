@@ -49,6 +49,8 @@ func TestRuntimeConforms(t *testing.T) {
 		others.Wait() // two guests on one emulated CPU miss their heartbeats
 	}
 	s := h.start(t, nil)
+	t.Run("clones have their own randomness and disk, and the right time", s.differsFromASibling)
+	// Only a command makes sure that the first events are on disk.
 	t.Run("a restored session seals its runtime and jail", func(t *testing.T) {
 		got := s.only(t, event.SessionOpen).GetSessionOpen().GetRuntime()
 		t.Log(got)
@@ -59,7 +61,6 @@ func TestRuntimeConforms(t *testing.T) {
 			t.Error("root should get every layer of the jail")
 		}
 	})
-	t.Run("clones have their own randomness and disk, and the right time", s.differsFromASibling)
 	t.Run("commands have input, output and a status", s.runsCommands)
 	t.Run("files go in and come out", s.movesFiles)
 	t.Run("the sensor ties files to processes", s.sensesProcessesAndFiles)
