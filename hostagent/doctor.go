@@ -20,6 +20,7 @@ import (
 
 	"github.com/glassbox/glassbox/collectors/disk"
 	"github.com/glassbox/glassbox/collectors/hostkernel"
+	"github.com/glassbox/glassbox/hostagent/internal/firecracker"
 	"github.com/glassbox/glassbox/hostagent/internal/machine"
 	"github.com/glassbox/glassbox/hostagent/internal/qemu"
 	"github.com/glassbox/glassbox/hostagent/internal/template"
@@ -53,7 +54,7 @@ func Diagnose(ctx context.Context, config Config) []Check {
 		checks = append(checks, Check{"guest", Broken, errNoGuest.Error()})
 	}
 	noKVM := qemu.CheckKVM()
-	checks = append(checks, judge("KVM", "usable", noKVM, Lacking))
+	checks = append(checks, judge("KVM", "usable", noKVM, Lacking), checkFirecracker(config.Firecracker))
 	store := config.store()
 	_, hasImage := store.ImageDir()
 	hasSnapshot := false
@@ -75,6 +76,14 @@ func judge(name, sound string, problem error, otherwise Health) Check {
 		return Check{name, otherwise, problem.Error()}
 	}
 	return Check{name, Sound, sound}
+}
+
+// checkFirecracker does not run it: "auto" never would.
+func checkFirecracker(path string) Check {
+	if _, err := firecracker.New(path); err != nil {
+		return Check{"Firecracker", Lacking, "untested, and not used: " + err.Error()}
+	}
+	return Check{"Firecracker", Lacking, "untested, so auto does not choose it; check it with `make test-kvm`, then use --runtime firecracker"}
 }
 
 var jailRemedies = map[string]string{

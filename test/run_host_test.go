@@ -63,6 +63,7 @@ func TestDoctorFailsOnlyWhenRunWould(t *testing.T) {
 		"ready":           {"LANG", "", 0, `ok +template +built and ready`},
 		"no template":     {"XDG_CACHE_HOME", "cache", 0, `ok +template +not built`},
 		"no QEMU":         {"PATH", "", 1, `FAIL +QEMU .*apt-get install qemu-system-x86`},
+		"no Firecracker":  {"GLASSBOX_FIRECRACKER", "file", 0, `warn +Firecracker .*not used: .*file" is not a program; .*/releases`},
 		"no data folder":  {"GLASSBOX_DATA", "file/data", 1, `FAIL +data folder .*set GLASSBOX_DATA`},
 		"no cache folder": {"XDG_CACHE_HOME", "file", 1, `FAIL +cache folder .*set XDG_CACHE_HOME`},
 	} {
