@@ -88,11 +88,15 @@ func (m *meter) end() {
 type meteredReader struct {
 	from        io.Reader
 	meter       *meter
+	canceled    func() error
 	done, total int64
 	next        string
 }
 
 func (r *meteredReader) Read(buffer []byte) (int, error) {
+	if err := r.canceled(); err != nil {
+		return 0, err
+	}
 	n, err := r.from.Read(buffer)
 	if r.done += int64(n); n > 0 {
 		r.meter.reach(r.done, r.total)

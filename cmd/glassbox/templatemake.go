@@ -184,7 +184,7 @@ func namesRegistry(source string) bool {
 func uploading(name string, archive io.Reader, bytes int64) templateMaker {
 	return func(ctx context.Context, service templateService, progress *meter) (*glassboxv1.TemplateVersion, error) {
 		progress.step("reading the image")
-		return service.UploadTemplate(ctx, name, &meteredReader{from: archive, meter: progress, total: bytes, next: "unpacking its layers"})
+		return service.UploadTemplate(ctx, name, &meteredReader{from: archive, meter: progress, canceled: ctx.Err, total: bytes, next: "unpacking its layers"})
 	}
 }
 

@@ -27,7 +27,9 @@ func (m *making) build(ctx context.Context, request *glassboxv1.CreateTemplateRe
 	m.version.Base = cmp.Or(m.recipe.GetBase(), Base)
 	if m.version.GetBase() != Base {
 		base, err := m.find(m.tenant, m.version.GetBase())
-		if err != nil {
+		if problem.Reason(err) != "" && problem.Reason(err) != problem.Internal.Reason {
+			return none, problem.NotFound.Errorf("base: no template %q; to build on an image, import it first", m.version.GetBase())
+		} else if err != nil {
 			return none, err
 		}
 		m.version.Base = label(base)

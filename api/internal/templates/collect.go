@@ -34,11 +34,10 @@ func (s Shelf) discard(dir string) error {
 }
 
 func (s Shelf) remove(tenant string, version *glassboxv1.TemplateVersion) error {
-	var cached error
 	if s.Forget != nil && !version.GetDamaged() {
-		cached = s.Forget(s.imageDir(tenant, version))
+		_ = s.Forget(s.imageDir(tenant, version)) // A damaged image must go too, and the cache evicts what is left.
 	}
-	return errors.Join(cached, s.discard(s.folder(tenant, version)))
+	return s.discard(s.folder(tenant, version))
 }
 
 // Collect removes what processes that died left half made or half deleted.
