@@ -30,6 +30,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
 	"github.com/glassbox/glassbox/internal/event"
+	"github.com/glassbox/glassbox/internal/testworld"
 	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
 )
 
@@ -193,4 +194,20 @@ func TestAServerKeepsEachTenantsTemplatesApartAndBounded(t *testing.T) {
 		t.Errorf("erasure left %v", left)
 	}
 	mentions(t, small.must("template", "list"), "kept:1")
+}
+
+func TestRefreshGetsCurrentPackages(t *testing.T) {
+	t.Parallel()
+	if os.Getenv("GLASSBOX_TEST_SLOW") == "" {
+		t.Skip("builds twice; run `make test-slow`")
+	}
+	h, w := newWorld(t)
+	policy := h.policyFile(&glassboxv1.Policy{Gateway: w.Gateway(), Packages: &glassboxv1.PackagePolicy{Registries: w.Registries()}})
+	recipe := h.write("tools.yaml", fmt.Sprintf("files: [{path: /etc/apt/sources.list, text: %q}]\npackages: {apt: [greeter]}", w.AptSource()))
+	h.template("build", "tools", recipe, "--policy", policy).is(t, 0).prints(t, "tools:1\n")
+	succeeds(w.Publish(testworld.Package{Manager: "apt", Name: "greeter", Version: "2.0-1"}))(t)
+	h.template("refresh", "tools", "--policy", policy).is(t, 0, "apt-get upgrade").prints(t, "tools:2\n")
+	mentions(t, h.must("template", "inventory", "tools:1"), "greeter@1.0-1")
+	mentions(t, h.must("template", "inventory", "tools"), "greeter@2.0-1")
+	h.verify(h.showTemplate("tools").SessionID).is(t, 0)
 }
