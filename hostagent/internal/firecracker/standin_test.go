@@ -89,7 +89,7 @@ func (s *standIn) serveVsock(listener net.Listener) {
 			conn.Close()
 		case s.mood == "late reset" && count == 1:
 			fmt.Fprint(conn, "OK 1073741824\n")
-			defer conn.Close()
+			go obey(conn)
 		default:
 			fmt.Fprintf(conn, "OK 1073741824\n%c%d\n", guestwire.Accepted, port)
 			go obey(conn)
