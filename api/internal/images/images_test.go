@@ -143,7 +143,8 @@ func TestABadArchiveIsRefusedAndWritesNothingOutside(t *testing.T) {
 		"too large": gzipped(make([]byte, 9<<20)),
 	} {
 		outside := t.TempDir()
-		scratch := must(os.MkdirTemp(outside, ""))
+		scratch := filepath.Join(outside, "scratch")
+		check(os.Mkdir(scratch, 0o700))
 		if _, err := unpack(archive, scratch); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
