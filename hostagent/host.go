@@ -16,6 +16,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 
 	"github.com/glassbox/glassbox/hostagent/internal/image"
 	"github.com/glassbox/glassbox/hostagent/internal/machine"
@@ -53,6 +54,9 @@ type Host struct {
 	driver    machine.Driver
 	templates *template.Store
 	kernel    hostKernel
+
+	// pausingBytes is the room that pauses under way may still take.
+	pausingBytes atomic.Uint64
 
 	mu        sync.Mutex
 	snapshots map[snapshotKey]*template.Snapshot
@@ -147,9 +151,12 @@ func (h *Host) load(ctx context.Context, key snapshotKey) (*template.Snapshot, e
 			_, err := os.Stat(other.dir)
 			return other.dir != "" && err != nil
 		})
-		for other := range h.snapshots {
-			if len(h.snapshots) >= mostLoaded {
-				delete(h.snapshots, other)
+		// Tenants' images go before the base, which all share.
+		for _, baseToo := range []bool{false, true} {
+			for other := range h.snapshots {
+				if len(h.snapshots) >= mostLoaded && (baseToo || other.dir != "") {
+					delete(h.snapshots, other)
+				}
 			}
 		}
 		h.snapshots[key] = fresh

@@ -97,9 +97,14 @@ func (s *Session) askToPause(ctx context.Context, h *Host, records *ledger.Ledge
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrCannotPause, err)
 	}
-	if err := freespace.CheckFor(h.config.DataDir, bytes); err != nil {
+	if err := freespace.CheckFor(h.config.DataDir, h.pausingBytes.Add(bytes)); err != nil {
+		h.pausingBytes.Add(-bytes)
 		return err
 	}
+	go func() {
+		<-s.done
+		h.pausingBytes.Add(-bytes)
+	}()
 	select {
 	case s.ends <- &Ended{Reason: ReasonPaused}:
 		s.pause.host, s.pause.records, s.pause.caller, s.pause.request = h, records, caller.Of(ctx), &request

@@ -43,18 +43,20 @@ func (h *Host) FindPaused(records *ledger.Ledger, id record.StreamID) *Paused {
 }
 
 // lastSaved takes the digests from the record, which is near its end. Where that
-// cannot be read there are none, and no file will pass for the session's.
+// cannot be read, or the session has run since, there are none, and no file will pass for the session's.
 func lastSaved(records *ledger.Ledger, id record.StreamID) (state *glassboxv1.SavedState) {
 	info, _ := records.Info(id)
-	for back, from := uint64(16), info.Count; state == nil && from > 0; back *= 4 {
+	for back, from, found := uint64(16), info.Count, false; !found && from > 0; back *= 4 {
 		from -= min(from, back)
 		for stored, err := range records.Events(id, from) {
 			var detail glassboxv1.Detail
 			if err != nil {
 				return nil
 			}
-			if stored.Kind == event.SessionState && proto.Unmarshal(stored.Detail, &detail) == nil && detail.GetSessionState().GetSaved() != nil {
-				state = detail.GetSessionState().GetSaved()
+			if stored.Kind == event.SessionState && proto.Unmarshal(stored.Detail, &detail) == nil {
+				if found, state = true, nil; detail.GetSessionState().GetState() == "paused" {
+					state = detail.GetSessionState().GetSaved()
+				}
 			}
 		}
 	}

@@ -120,9 +120,14 @@ func (p *Paused) restore(ctx context.Context, s *Session, clone *template.Clone,
 	if failure == nil {
 		return nil
 	}
-	s.endWatch()
-	if err := p.park(context.WithoutCancel(ctx), s.record, "not_resumed", failure.Error()); err != nil {
+	escape := s.endWatch()
+	ctx = context.WithoutCancel(ctx)
+	if err := p.park(ctx, s.record, "not_resumed", failure.Error()); err != nil {
 		return ledgerFailure(err)
+	}
+	if escape != nil {
+		_, _, err := p.Close(ctx, ReasonEscape)
+		return errors.Join(escape, err)
 	}
 	return cannotResume(fmt.Errorf("the VMM did not take it: %w", failure))
 }

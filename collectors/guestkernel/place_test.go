@@ -16,7 +16,7 @@ func TestRecordsThatAreSentAgainAreRecordedOnce(t *testing.T) {
 		first := start(t, nil, sink)
 		first.emit(a, b)
 		first.guest.Close()
-		<-first.result
+		<-first.result //nolint:errcheck // only its end matters
 
 		second := start(t, nil, sink)
 		synctest.Wait()

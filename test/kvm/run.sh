@@ -36,13 +36,13 @@ cp "$here/init.sh" "$scratch/initramfs/init"
 (cd "$scratch/initramfs" && find . | ./busybox cpio -o -H newc >../initramfs.cpio 2>/dev/null)
 PATH=$PATH:/usr/sbin mkfs.ext4 -q -O ^has_journal "$scratch/disk" 32G >/dev/null
 
+# An emulated machine cannot time its own clock, which is the host's.
+khz=$(awk '/^cpu MHz/ { printf "%d", $4 * 1000; exit }' /proc/cpuinfo)
 echo "kvm: this CPU shows neither vmx nor svm, so running in an emulated machine that does" >&2
-# Its clock counts instructions, at 1 GHz. By the wall's clock, a guest of this guest
-# would spend a busy host's whole share on timer ticks.
 qemu-system-x86_64 -nodefaults -no-user-config -display none -no-reboot \
-	-machine q35 -accel tcg -cpu EPYC,+svm,+npt,check=off -icount shift=0 -m 6G \
+	-machine q35 -accel tcg -cpu EPYC,+svm,+npt,check=off -smp "${KVM_GUEST_CPUS:-1}" -m 6G \
 	-kernel "$guest/kernel" -initrd "$scratch/initramfs.cpio" \
-	-append "console=ttyS0 panic=-1 mitigations=off nowatchdog cryptomgr.notests tsc_early_khz=1000000 tsc=reliable no_timer_check quiet" \
+	-append "console=ttyS0 panic=-1 mitigations=off nowatchdog cryptomgr.notests tsc_early_khz=$khz tsc=reliable no_timer_check quiet" \
 	-virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap \
 	-drive "file=$scratch/disk,format=raw,if=virtio,cache=unsafe" -device virtio-rng-pci \
 	-serial "file:$scratch/console" -serial "file:$scratch/status" \

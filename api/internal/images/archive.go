@@ -15,6 +15,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync/atomic"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/layout"
@@ -131,11 +132,34 @@ func fromDocker(file string, sizes map[string]int64) (v1.Image, error) {
 	case sizes[path.Clean(manifest[0].Config)] > maxDocumentBytes || len(manifest[0].Layers) > maxLayers:
 		return nil, invalid("its configuration is larger than 4 MiB, or it has more than %d layers", maxLayers)
 	}
-	image, err := tarball.ImageFromPath(file, nil)
+	info, err := os.Stat(file)
+	if err != nil {
+		return nil, err
+	}
+	left := &atomic.Int64{}
+	left.Store(6*info.Size() + 256<<20)
+	image, err := tarball.Image(func() (io.ReadCloser, error) {
+		opened, err := os.Open(file)
+		return rationed{opened, left}, err
+	}, nil)
 	if err != nil {
 		return nil, invalid("%w", err)
 	}
 	return image, nil
+}
+
+// rationed bounds how often an archive is read: the library compresses a layer each time that it is listed.
+type rationed struct {
+	io.ReadSeekCloser
+	left *atomic.Int64
+}
+
+func (r rationed) Read(p []byte) (int, error) {
+	n, err := r.ReadSeekCloser.Read(p)
+	if r.left.Add(-int64(n)) < 0 {
+		return 0, invalid("it names the same layers too often")
+	}
+	return n, err
 }
 
 var blobName = regexp.MustCompile(`^blobs/sha256/[0-9a-f]{64}$`)

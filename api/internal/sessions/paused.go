@@ -146,6 +146,11 @@ func (s *Service) closePaused(ctx context.Context, asleep *paused, reason string
 func (s *Service) endPaused(ctx context.Context, asleep *paused, summary *glassboxv1.SessionClose) {
 	s.metrics.sessionEnded(summary)
 	s.savePaused(ctx, asleep, func(state *glassboxv1.Session) {
+		// A session that ended on a failure of the ledger has not done this itself.
+		id, _ := record.ParseStreamID(state.GetId())
+		if err := hostagent.EraseSaved(s.parts.DataDir, id); err != nil {
+			s.parts.Log.ErrorContext(ctx, "a closed session's saved state could not be removed", "session", state.GetId(), "error", err)
+		}
 		s.parts.Log.InfoContext(ctx, "session closed", "session", state.GetId(), "reason", summary.GetReason())
 		markClosed(state, summary, time.Now())
 	})

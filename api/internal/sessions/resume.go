@@ -54,9 +54,13 @@ func (s *Service) resume(ctx context.Context, asleep *paused, reason string, sec
 		return nil, err
 	}
 	tenant := s.parts.Config.Tenant(state.GetTenant())
-	release, err := s.queue.Admit(ctx, admission.Request{
-		Tenant: state.GetTenant(), Quota: int(tenant.GetMaxSessions()), MemoryBytes: state.GetLimits().GetMemoryBytes(),
-	})
+	// The saved memory stays loaded, beside the guest's own copy of each page that it changes.
+	memory := state.GetLimits().GetMemoryBytes()
+	counted := memory + min(memory, state.GetSaved().GetBytes())
+	if most := s.parts.Config.GetCapacity().GetMemoryBytes(); most != 0 {
+		counted = max(memory, min(counted, most))
+	}
+	release, err := s.queue.Admit(ctx, admission.Request{Tenant: state.GetTenant(), Quota: int(tenant.GetMaxSessions()), MemoryBytes: counted})
 	if err != nil {
 		return nil, err
 	}
@@ -65,6 +69,9 @@ func (s *Service) resume(ctx context.Context, asleep *paused, reason string, sec
 			release()
 		}
 	}()
+	if err := s.pools.MakeRoom(ctx); err != nil {
+		return nil, err
+	}
 	select {
 	case s.starting <- struct{}{}:
 		defer func() { <-s.starting }()

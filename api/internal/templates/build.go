@@ -12,6 +12,8 @@ import (
 	"strings"
 	"syscall"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/glassbox/glassbox/api/internal/problem"
 	"github.com/glassbox/glassbox/hostagent"
 	"github.com/glassbox/glassbox/internal/caller"
@@ -23,6 +25,12 @@ import (
 func (m *making) build(ctx context.Context, request *glassboxv1.CreateTemplateRequest) (none hostagent.ImageInfo, _ error) {
 	if err := recipe.Check(m.recipe); err != nil {
 		return none, problem.Invalid.Errorf("recipe: %v", err)
+	}
+	stored, _ := proto.Marshal(m.recipe) // It has been decoded once.
+	for _, secret := range request.GetSecrets() {
+		if value := secret.GetValue(); value != "" && bytes.Contains(stored, []byte(value)) {
+			return none, problem.Invalid.Errorf("the recipe holds a secret's value, and recipes are stored; use its variable instead")
+		}
 	}
 	m.version.Base = cmp.Or(m.recipe.GetBase(), Base)
 	if m.version.GetBase() != Base {

@@ -86,7 +86,7 @@ func (s Shelf) Sweep(records *ledger.Ledger, tenant string, stream record.Stream
 	if err := errors.Join(unnamed, unlisted); err != nil || len(templates) == 0 {
 		return errors.Join(err, s.Collect())
 	}
-	kept := map[string][]uint32{}
+	kept := map[string][]*glassboxv1.TemplateAction{}
 	for e, err := range records.Events(stream, 0) {
 		if err != nil {
 			return err
@@ -94,17 +94,21 @@ func (s Shelf) Sweep(records *ledger.Ledger, tenant string, stream record.Stream
 		var detail glassboxv1.Detail
 		if e.Kind == event.TemplateCreate && e.State == record.Present && proto.Unmarshal(e.Detail, &detail) == nil {
 			made := detail.GetTemplate()
-			kept[made.GetName()] = append(kept[made.GetName()], made.GetVersion())
+			kept[made.GetName()] = append(kept[made.GetName()], made)
 		}
 	}
 	var failed error
 	for _, version := range versions {
-		if !slices.Contains(kept[version.GetName()], version.GetVersion()) {
+		// A crash can leave an event whose number was given again. A damaged version has no digest.
+		if !slices.ContainsFunc(kept[version.GetName()], func(made *glassboxv1.TemplateAction) bool {
+			return made.GetVersion() == version.GetVersion() && (version.GetDigest() == "" || made.GetDigest() == version.GetDigest())
+		}) {
 			failed = errors.Join(failed, s.remove(tenant, version))
 		}
 	}
 	for _, name := range templates {
-		if len(kept[name]) == 0 {
+		// A version may have been made meanwhile.
+		if left, err := s.numbers(tenant, name); len(kept[name]) == 0 && err == nil && len(left) == 0 {
 			failed = errors.Join(failed, s.discard(s.path(tenant, name)))
 		}
 	}

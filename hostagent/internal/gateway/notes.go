@@ -51,6 +51,9 @@ func (g *Gateway) Continue(from Notes) error {
 	g.config.Packages.Delivered().Store(from.PackageBytes)
 	n := &g.names
 	n.addresses, n.byAddress, n.chosen = from.Addresses, map[netip.Addr]string{}, from.WildcardBytes
+	if len(from.Addresses) == 0 {
+		n.addresses = nil // which is what has the first address chosen
+	}
 	for name, address := range from.Addresses {
 		if n.byAddress[address] = name; n.last.Less(address) {
 			n.last = address

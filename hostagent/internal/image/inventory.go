@@ -152,7 +152,7 @@ func (t *tree) system() (name, version string, _ error) {
 // packages returns what is installed by package URL, and how many files or entries it had to pass over.
 func (t *tree) packages(ctx context.Context, distribution string) (found map[string]installed, unread int, _ error) {
 	found = map[string]installed{}
-	left := int64(inventoryBytes)
+	left, namesLeft := int64(inventoryBytes), 4<<20
 	err := walk("/", t.root, func(name string, n *node) error {
 		parse := parserFor(name)
 		switch {
@@ -168,8 +168,8 @@ func (t *tree) packages(ctx context.Context, distribution string) (found map[str
 		left -= n.content.size
 		text, err := t.read(n, largestDatabase)
 		for _, p := range parse(text) {
-			if p.sound() && len(found) < mostPackages {
-				found[p.url(distribution)] = p
+			if url := p.url(distribution); p.sound() && len(found) < mostPackages && len(url) <= namesLeft {
+				found[url], namesLeft = p, namesLeft-len(url)
 			} else {
 				unread++
 			}

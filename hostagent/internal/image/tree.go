@@ -7,11 +7,13 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"errors"
+	"github.com/glassbox/glassbox/internal/freespace"
 	"io"
 	"io/fs"
 	"maps"
 	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -104,7 +106,7 @@ func (t *tree) spendBytes(count int64) error {
 		return bad("it holds more than %d MiB", t.limits.bytes>>20)
 	}
 	t.left.bytes -= count
-	return nil
+	return freespace.CheckFor(filepath.Dir(t.spool.Name()), uint64(max(count, 0)))
 }
 
 func (t *tree) spendUnbacked(count int64) error {

@@ -21,6 +21,7 @@ import (
 
 	"github.com/erofs/go-erofs"
 
+	"github.com/glassbox/glassbox/internal/freespace"
 	"github.com/glassbox/glassbox/internal/guestwire"
 )
 
@@ -108,6 +109,10 @@ func (t *tree) writeRoot(ctx context.Context, draft string, m *Manifest) error {
 		}
 		return w.add(name, n)
 	})
+	if err == nil {
+		// Closing frees our spool, and copies the writer's own.
+		err = freespace.CheckFor(draft, uint64(max(0, t.limits.bytes-t.left.bytes-t.spooled)))
+	}
 	if err != nil {
 		file.Close()
 		_ = w.Close() // fails at once, and frees its own spool
