@@ -124,6 +124,8 @@ func TestARecipeIsCarriedOutOnTheRecordUnderTheTenantsPolicy(t *testing.T) {
 	h.write("job/hello.py", "import greeter, os; print(greeter.ID, os.environ['MODE'], os.getcwd(), os.getuid(), open('made').read())")
 	acme.template("build", "job", h.write("bad.yaml", `commands: ["printf 'a\\033[2Jb'; exit 3"]`)).
 		is(t, 1, "step 1", "exited with 3", "build_failed", `a\x1b[2Jb`)
+	acme.env = append(acme.env, "API_TOKEN="+apiToken)
+	acme.template("build", "job", h.write("leaky.yaml", `commands: [echo `+apiToken+`]`), "--secret", "API_TOKEN").is(t, 1, "holds a secret's value")
 	acme.template("build", "job", h.write("job.yaml", `
 files: [{path: /job, from: job}]
 packages: {pip: [greeter]}
