@@ -217,6 +217,10 @@ func TestAPIChecksKeyAndRoleOnEveryMethod(t *testing.T) {
 				t.Errorf("%s with the role %q gave %.100q", method.Name(), role, got)
 			}
 		}
+		// Together with the methods, these would pass one server's limit of failed logins.
+		if role == "" {
+			c = newHost(t).serve("").clientOver(&http.Transport{}, "")
+		}
 		for route, needs := range plainRoutes {
 			if got := c.callPlainRoute(t, route, unknownSession); role == needs && got.status != http.StatusNotFound || role != needs && got.status != status {
 				t.Errorf("%s with the role %q gave %v", route, role, got)
