@@ -40,7 +40,7 @@ func New(kvm bool) (*Driver, error) {
 		return nil, err
 	}
 	d := &Driver{path: path, kvm: kvm}
-	d.fingerprint = fmt.Sprint(path, binary.Size(), binary.ModTime().Unix(), machine.HostCPU(),
+	d.fingerprint = fmt.Sprint(path, emulatedArguments, binary.Size(), binary.ModTime().Unix(), machine.HostCPU(),
 		d.hardware(machine.Spec{}, false), kernelArguments)
 	return d, nil
 }
@@ -79,7 +79,7 @@ func (d *Driver) Boot(ctx context.Context, spec machine.Spec, kernel, initramfs 
 	commandLine := kernelArguments
 	if !d.kvm {
 		// An emulated guest cannot time its own clock, and hangs trying.
-		commandLine += fmt.Sprintf(" tsc_early_khz=%d tsc=reliable no_timer_check", timestampKHz())
+		commandLine += fmt.Sprintf(" tsc_early_khz=%d tsc=reliable no_timer_check", timestampKHz()) + emulatedArguments
 	}
 	arguments := append(d.hardware(spec, true), "-kernel", fdPath(firstExtraFD), "-initrd", fdPath(firstExtraFD+1), "-append", commandLine)
 	return d.start(ctx, spec, arguments, []*os.File{kernel, initramfs}, func(*vm) error { return nil })

@@ -28,6 +28,10 @@ func fdPath(fd int) string { return fmt.Sprintf("/proc/self/fd/%d", fd) }
 
 const kernelArguments = machine.KernelArguments + " reboot=t"
 
+// QEMU 7.2 emulates cmpxchg16b with stale flags, which can leave a pointer in EFLAGS
+// and crash the kernel at its next interrupt. Programs can still use the instruction.
+const emulatedArguments = " clearcpuid=cx16"
+
 // board describes a machine that has no memory or devices yet.
 func (d *Driver) board() []string {
 	// The smallest CPU that runs x86-64-v2 programs and idles without a tick.
