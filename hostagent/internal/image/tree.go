@@ -7,7 +7,6 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"errors"
-	"github.com/glassbox/glassbox/internal/freespace"
 	"io"
 	"io/fs"
 	"maps"
@@ -17,6 +16,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/glassbox/glassbox/internal/freespace"
 )
 
 // bounds are what making one image may cost. Entries and bytes count all that
