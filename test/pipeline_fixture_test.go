@@ -38,8 +38,8 @@ func TestPipeline(t *testing.T) {
 
 	t.Run("events are pulled from ClickHouse", shared.exportsFromClickHouse)
 	t.Run("nothing is lost or doubled when each part is killed", shared.survivesKills)
-	t.Run("a record outlives its host", shared.outlivesItsHost)
 	t.Run("a host's key is rotated", shared.survivesARotation)
+	t.Run("a record outlives its host", shared.outlivesItsHost) // It leaves ClickHouse dead.
 }
 
 type backends struct {
