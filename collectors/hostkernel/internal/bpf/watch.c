@@ -53,9 +53,10 @@ static __always_inline void lose(struct mark *mark)
 // path_size counts a closing zero, or is an error.
 static __always_inline void submit(struct mark *mark, struct task_struct *task, struct head *head, long path_size)
 {
-	u64 size = sizeof(*head);
-	if (path_size > 0 && path_size <= PATH_BYTES)
-		size += path_size - 1;
+	u64 length = path_size > 0 && path_size <= PATH_BYTES ? path_size - 1 : 0;
+	// The compiler checks one register and uses another, which the verifier of 6.12 cannot follow.
+	barrier_var(length);
+	u64 size = sizeof(*head) + (length & (PATH_BYTES - 1));
 	head->watch = mark->watch;
 	head->pid = task->tgid;
 	if (bpf_ringbuf_output(&records, head, size, 0))
