@@ -78,7 +78,7 @@ func TestBackupsOfABusyLedgerHoldAllThatHadEndedAndNothingAltered(t *testing.T) 
 	}
 	stop()
 	workers.Wait()
-	check(t, errors.Join(l.Close(), os.RemoveAll(l.dir)))
+	check(t, errors.Join(l.Close(), lose(t, l.dir)))
 
 	for dir, before := range backups {
 		check(t, errors.Join(must(CheckStreams(t.Context(), dir))...))
@@ -120,6 +120,9 @@ func TestABackupNeverSignsAndHasAKeyOnlyIfAsked(t *testing.T) {
 	}
 }
 
+// lose moves a folder away. Removing it could race with Tessera, which may touch its lock file just after Close.
+func lose(t *testing.T, dir string) error { return os.Rename(dir, filepath.Join(t.TempDir(), "lost")) }
+
 func TestARestoreGoesOnWithTheLogOnlyWhereThatCannotForkIt(t *testing.T) {
 	t.Parallel()
 	root, elsewhere := t.TempDir(), t.TempDir()
@@ -134,7 +137,7 @@ func TestARestoreGoesOnWithTheLogOnlyWhereThatCannotForkIt(t *testing.T) {
 	wantError(t, restoreIn(t, root, newest, false), "is not empty")
 	wantError(t, restoreIn(t, elsewhere, newest, true), "it is still in "+l.dir)
 	wantError(t, restoreIn(t, elsewhere, l.dir, true), "no backup")
-	check(t, os.RemoveAll(l.dir))
+	check(t, lose(t, l.dir))
 	wantError(t, restoreIn(t, root, older, false), "use a newer backup")
 	wantError(t, restoreIn(t, root, older, true), "use a newer backup")
 	wantError(t, restoreIn(t, elsewhere, newest, false), "cannot tell")
@@ -147,7 +150,7 @@ func TestARestoreGoesOnWithTheLogOnlyWhereThatCannotForkIt(t *testing.T) {
 		for _, receipt := range []Receipt{first, second, session(t, restored, 1)} {
 			expect(t, export(t, restored, receipt.Stream), withReceipt(l, receipt), verify.Intact, "")
 		}
-		check(t, errors.Join(restored.Close(), os.RemoveAll(restored.dir)))
+		check(t, errors.Join(restored.Close(), lose(t, restored.dir)))
 	}
 }
 
@@ -158,7 +161,7 @@ func TestARestoreThatFailsLeavesAFolderThatNeverSigns(t *testing.T) {
 	session(t, l, 1)
 	check(t, l.Close())
 	dir := backUp(t, l, true)
-	check(t, os.RemoveAll(l.dir))
+	check(t, lose(t, l.dir))
 	err := restore(t.Context(), Restoration{From: dir, To: l.dir, Finish: func() error { return syscall.EIO }}, filepath.Join(root, "guard"))
 	if _, opening := openIn(t, root, durable.Disk{}); !errors.Is(err, syscall.EIO) || !errors.Is(opening, ErrFork) {
 		t.Errorf("Restore: %v; Open: %v", err, opening)
@@ -194,7 +197,7 @@ func TestDamagedEntriesAreNeitherBackedUpNorRestored(t *testing.T) {
 	}
 	_, err := l.Backup(t.Context(), t.TempDir(), false)
 	wantError(t, err, "does not hold the log's entries")
-	check(t, os.RemoveAll(l.dir))
+	check(t, lose(t, l.dir))
 	wantError(t, restoreIn(t, t.TempDir(), dir, true), "does not hold the log's entries")
 }
 
@@ -206,7 +209,7 @@ func TestAGuardThatIsBehindTheBackupConfirmsNothing(t *testing.T) {
 		session(t, l, 1)
 		check(t, l.Close())
 		dir := backUp(t, l, true)
-		check(t, os.RemoveAll(l.dir))
+		check(t, lose(t, l.dir))
 		return dir
 	}
 	check(t, restoreIn(t, next, workAndLeave(old), true))

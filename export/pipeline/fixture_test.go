@@ -98,7 +98,9 @@ func sample(name string) []byte { return must(os.ReadFile(samples + name)) }
 func (r *rig) enrol(keys string) {
 	known, _ := os.ReadFile(r.config.HostsFile)
 	known = bytes.TrimPrefix(known, sample("host.pub"))
-	check(os.WriteFile(r.config.HostsFile, append(known, keys...), 0o600))
+	// Ingest may be starting, and refuses an empty file.
+	check(os.WriteFile(r.config.HostsFile+".new", append(known, keys...), 0o600))
+	check(os.Rename(r.config.HostsFile+".new", r.config.HostsFile))
 }
 
 // send puts messages in one partition, and waits until they are dealt with.
