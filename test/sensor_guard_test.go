@@ -76,7 +76,7 @@ func TestSensorFollowsThePolicy(t *testing.T) {
 
 func TestSensorDropsNothingWhileTheHostStalls(t *testing.T) {
 	t.Parallel()
-	s := sense(t, sensing{testers: "flood", stall: 10 * time.Second})
+	s := sense(t, sensing{testers: "flood", stall: 20 * time.Second})
 	s.check(t, "flood", "200,000 files, and no failed call", func(t *testing.T, s sensed) {
 		records, files := 0, map[string]bool{}
 		for _, e := range s.of(event.FileCreate) {

@@ -79,7 +79,7 @@ func recordIn(bundle []byte) map[string]string {
 func (r *rig) bundleResults(all []subject, keys []verify.Key) []string {
 	results := make([]string, len(all))
 	var group errgroup.Group
-	group.SetLimit(4)
+	group.SetLimit(32) // One that lacks a seal waits some seconds for it.
 	for i, s := range all {
 		group.Go(func() error {
 			results[i] = r.bundleResult(s, keys)
