@@ -53,7 +53,7 @@ func Diagnose(ctx context.Context, config Config) []Check {
 	if len(config.GuestInit) == 0 {
 		checks = append(checks, Check{"guest", Broken, errNoGuest.Error()})
 	}
-	noKVM := qemu.CheckKVM()
+	noKVM := machine.CheckKVM()
 	checks = append(checks, judge("KVM", "usable", noKVM, Lacking), checkFirecracker(config.Firecracker))
 	store := config.store()
 	_, hasImage := store.ImageDir()

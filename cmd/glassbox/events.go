@@ -23,6 +23,9 @@ const lastSession = "last"
 // tenantPrefix and a name stand for that tenant's own stream in the data folder.
 const tenantPrefix = "tenant:"
 
+// hostStream names the stream for what concerns no one tenant.
+const hostStream = "host"
+
 // eventReader consumes a record while its source is open.
 type eventReader func(iter.Seq2[record.Event, error]) error
 
@@ -82,7 +85,7 @@ Reading a bundle does not verify it; 'glassbox verify' does.`,
 				})
 			case config != "":
 				return archivedEvents(cmd, config, args[0], showAs)
-			case (strings.HasPrefix(args[0], tenantPrefix) || args[0] == "host") && !follow:
+			case (strings.HasPrefix(args[0], tenantPrefix) || args[0] == hostStream) && !follow:
 				return readSession(cmd, args[0], showAs(localOwner{}))
 			case follow, notSession == nil && useServer():
 				return orDataFolder(cmd, args[0], readRemote(cmd, args[0], follow, showAs(&remoteOwner{cmd: cmd})))

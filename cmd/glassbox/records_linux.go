@@ -13,9 +13,6 @@ import (
 	"github.com/glassbox/glassbox/ledger/record"
 )
 
-// hostStream names the stream for what concerns no one tenant.
-const hostStream = "host"
-
 func localKeys(cmd *cobra.Command) ([]string, error) {
 	dir, err := dataDir()
 	if err != nil {

@@ -51,7 +51,7 @@ func run(ctx context.Context, store *template.Store, guestInit, scratch string, 
 	if err != nil {
 		return err
 	}
-	driver, err := qemu.New(qemu.CheckKVM() == nil)
+	driver, err := qemu.New(machine.CheckKVM() == nil)
 	if err != nil {
 		return err
 	}

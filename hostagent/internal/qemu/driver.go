@@ -26,7 +26,7 @@ type Driver struct {
 	fingerprint string
 }
 
-// New finds QEMU. Call it with kvm only if CheckKVM passes.
+// New finds QEMU. Call it with kvm only if machine.CheckKVM passes.
 func New(kvm bool) (*Driver, error) {
 	path, err := exec.LookPath(program)
 	if err != nil {
@@ -44,9 +44,6 @@ func New(kvm bool) (*Driver, error) {
 		d.hardware(machine.Spec{}, false), kernelArguments)
 	return d, nil
 }
-
-// CheckKVM is machine.CheckKVM.
-func CheckKVM() error { return machine.CheckKVM() }
 
 // Isolation implements machine.Driver.
 func (d *Driver) Isolation() string {
