@@ -1,12 +1,17 @@
 package ingest
 
 import (
+	"time"
 	"fmt"
 	"os"
 	"sync"
 
 	"github.com/glassbox/glassbox/ledger/verify"
 )
+
+// Within this time of one change, a second may leave the file's time as it
+// was, and one key in place of another leaves its size.
+const coarsestFileTime = 2 * time.Second
 
 // Hosts are the enrolled hosts' keys, as their file now has them.
 type Hosts struct {
@@ -33,6 +38,9 @@ func (h *Hosts) Keys() ([]verify.Key, error) {
 	if err != nil {
 		return h.keys, fmt.Errorf("%s: %w", h.File, err)
 	}
-	h.keys, h.read = keys, info
+	h.keys, h.read = keys, nil
+	if time.Since(info.ModTime()).Abs() > coarsestFileTime {
+		h.read = info
+	}
 	return keys, nil
 }
