@@ -132,6 +132,7 @@ func start(spec Spec, group *cgroup, namespaces bool) (*Process, error) {
 	go func() {
 		// The death signal comes when the starting thread ends, so keep that thread.
 		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
 		defer close(p.done)
 		err := cmd.Start()
 		started <- err

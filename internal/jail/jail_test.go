@@ -113,3 +113,23 @@ func TestProgramNeverRunsIfBeforeExecFails(t *testing.T) {
 		t.Errorf("got %v, and the process said %q", err, &said)
 	}
 }
+
+// A thread's end is the death signal of whatever else the program started from it.
+func TestNoThreadEndsWithAProcess(t *testing.T) {
+	threads := map[string]bool{}
+	for range 10 {
+		running, err := filepath.Glob("/proc/self/task/*")
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, thread := range running {
+			threads[thread] = true
+		}
+		<-started(t, shell("true", new(bytes.Buffer))).Done()
+	}
+	for thread := range threads {
+		if _, err := os.Stat(thread); err != nil {
+			t.Error(err)
+		}
+	}
+}
