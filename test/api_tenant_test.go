@@ -210,14 +210,18 @@ func TestAPIChecksKeyAndRoleOnEveryMethod(t *testing.T) {
 		if role != "" {
 			c, refusal, status = s.clientOver(&http.Transport{}, s.key("acme", "--role", role)), "role_required", http.StatusForbidden
 		}
-		for _, method := range everyMethod() {
+		// No server may be taken past its limit of failed logins.
+		const failedLoginsEach = 40
+		for i, method := range everyMethod() {
+			if role == "" && i > 0 && i%failedLoginsEach == 0 {
+				c = newHost(t).serve("").clientOver(&http.Transport{}, "")
+			}
 			request, _ := requestFor(t, method, targets{unknownSession, "fedcba9876543210", "case-2", "template-2"})
 			got := c.callOverGRPCWeb(t, method, request)
 			if allowed := slices.Contains(rolesFor(method), role); allowed && got.status != "0" && got.reason != "not_found" || !allowed && got.reason != refusal {
 				t.Errorf("%s with the role %q gave %.100q", method.Name(), role, got)
 			}
 		}
-		// Together with the methods, these would pass one server's limit of failed logins.
 		if role == "" {
 			c = newHost(t).serve("").clientOver(&http.Transport{}, "")
 		}
