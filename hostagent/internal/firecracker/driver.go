@@ -83,7 +83,7 @@ func (d *Driver) Probe(ctx context.Context) (*glassboxv1.Runtime, error) {
 		return nil, err
 	}
 	defer null.Close()
-	m := &vm{spec: machine.Spec{Name: "probe-" + rand.Text(), RAM: null, Root: null, Disk: null}}
+	m := &vm{VMM: machine.VMM{Spec: machine.Spec{Name: "probe-" + rand.Text(), RAM: null, Root: null, Disk: null}}}
 	if err := m.start(ctx, d, nil, func() error { return nil }); err != nil {
 		return nil, err
 	}
@@ -97,7 +97,7 @@ func (d *Driver) Boot(ctx context.Context, spec machine.Spec, kernel, initramfs 
 		return nil, err
 	}
 	defer unpacked.Close()
-	m := &vm{spec: spec}
+	m := &vm{VMM: machine.VMM{Spec: spec}}
 	if m.saved, err = memoryFile(); err != nil {
 		return nil, err
 	}
@@ -122,7 +122,7 @@ func (d *Driver) Restore(ctx context.Context, spec machine.Spec, state *os.File,
 		return nil, err
 	}
 	defer readable.Close()
-	m := &vm{spec: spec}
+	m := &vm{VMM: machine.VMM{Spec: spec}}
 	err = m.start(ctx, d, []*os.File{readable}, func() error {
 		if err := beforeRun(); err != nil {
 			return err

@@ -37,7 +37,7 @@ func (m *vm) start(ctx context.Context, d *Driver, extra []*os.File, prepare fun
 	if err := m.spawn(d, extra, machine.WatcherOf(ctx)); err != nil {
 		return err
 	}
-	defer context.AfterFunc(ctx, m.process.Kill)()
+	defer context.AfterFunc(ctx, m.Process.Kill)()
 	version, err := m.greet()
 	if err == nil {
 		err = prepare()
@@ -47,16 +47,16 @@ func (m *vm) start(ctx context.Context, d *Driver, extra []*os.File, prepare fun
 		if ctx.Err() != nil {
 			err = context.Cause(ctx)
 		}
-		if said := bytes.TrimSpace(append(m.console, m.log...)); len(said) > 0 {
+		if said := bytes.TrimSpace(append(m.Console, m.Stderr...)); len(said) > 0 {
 			err = fmt.Errorf("%w: %s", err, said)
 		}
 		return errors.Join(err, closed)
 	}
 	m.runtime = &glassboxv1.Runtime{
-		Driver: Name, Version: version, Isolation: d.Isolation(), Jail: m.process.Layers, JailMissing: m.process.Missing,
+		Driver: Name, Version: version, Isolation: d.Isolation(), Jail: m.Process.Layers, JailMissing: m.Process.Missing,
 	}
 	// A build for glibc, or for debugging, comes without its filter.
-	if m.process.FiltersItself() {
+	if m.Process.FiltersItself() {
 		m.runtime.Jail = append(m.runtime.Jail, jail.LayerSeccomp)
 	} else {
 		m.runtime.JailMissing = append(m.runtime.JailMissing, jail.LayerSeccomp)
@@ -69,19 +69,19 @@ func (m *vm) spawn(d *Driver, extra []*os.File, watcher machine.Watcher) error {
 	defer logWriter.Close()
 	reports, reportWriter, noReports := openPipe()
 	defer reportWriter.Close()
-	memory := m.spec.RAMBytes + overheadBytes
+	memory := m.Spec.RAMBytes + overheadBytes
 	if m.saved != nil {
-		memory += m.spec.RAMBytes // for the copy that Save makes
+		memory += m.Spec.RAMBytes // for the copy that Save makes
 	}
 	err := errors.Join(noLog, noReports)
 	if err == nil {
-		m.process, err = jail.Start(jail.Spec{
-			Name: m.spec.Name, Path: d.path, Args: commandLine, Stdout: &m.console, Stderr: logWriter,
-			Files: append([]*os.File{m.spec.RAM, m.spec.Root, m.spec.Disk, reportWriter}, extra...),
+		m.Process, err = jail.Start(jail.Spec{
+			Name: m.Spec.Name, Path: d.path, Args: commandLine, Stdout: &m.Console, Stderr: logWriter,
+			Files: append([]*os.File{m.Spec.RAM, m.Spec.Root, m.Spec.Disk, reportWriter}, extra...),
 			// Firecracker's own releases are static, but a distribution's need not be.
 			Visible: []string{"/lib", "/lib64", "/usr/lib", "/etc/ld.so.cache"},
 			Devices: d.devices, Outlets: true, BeforeExec: watcher.Mark,
-			MemoryBytes: memory, Tasks: m.spec.CPUs + overheadTasks,
+			MemoryBytes: memory, Tasks: m.Spec.CPUs + overheadTasks,
 		})
 	}
 	if err != nil {
@@ -91,7 +91,7 @@ func (m *vm) spawn(d *Driver, extra []*os.File, watcher machine.Watcher) error {
 	}
 	var stream net.Conn
 	m.network, stream = net.Pipe()
-	m.channels, m.done = map[guestwire.Channel]net.Conn{}, make(chan struct{})
+	m.channels, m.Drained = map[guestwire.Channel]net.Conn{}, make(chan struct{})
 	go m.attend(log, reports, stream)
 	return nil
 }
@@ -105,14 +105,14 @@ func openPipe() (reader, writer *os.File, err error) {
 }
 
 func (m *vm) attend(log, reports *os.File, stream net.Conn) {
-	defer close(m.done)
+	defer close(m.Drained)
 	var readers sync.WaitGroup
 	readers.Go(func() { defer log.Close(); m.readLog(log) })
 	readers.Go(func() { defer reports.Close(); m.metrics.read(reports) })
-	tap := m.process.Frames()
+	tap := m.Process.Frames()
 	readers.Go(func() { defer stream.Close(); fromTap(stream, tap) })
 	readers.Go(func() { defer stream.Close(); toTap(tap, stream) })
-	<-m.process.Done()
+	<-m.Process.Done()
 	stream.Close()
 	_ = tap.SetDeadline(time.Unix(1, 0)) // fails only if it is closed
 	readers.Wait()
@@ -121,11 +121,11 @@ func (m *vm) attend(log, reports *os.File, stream net.Conn) {
 // readLog ends the machine when the host fails to store a write. Firecracker
 // tells only the guest and its log, and would run on with a damaged disk.
 func (m *vm) readLog(log io.Reader) {
-	for lines := bufio.NewReader(io.TeeReader(log, &m.log)); ; {
+	for lines := bufio.NewReader(io.TeeReader(log, &m.Stderr)); ; {
 		line, err := lines.ReadSlice('\n')
 		if bytes.Contains(line, []byte("Failed to execute Out virtio block request: FileEngine")) {
-			m.diskFailed.Store(true)
-			m.process.Kill()
+			m.DiskFailed.Store(true)
+			m.Process.Kill()
 		}
 		if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
 			return
@@ -136,7 +136,7 @@ func (m *vm) readLog(log io.Reader) {
 // greet connects to the API as soon as it listens, and returns Firecracker's version.
 func (m *vm) greet() (string, error) {
 	for wait := 200 * time.Microsecond; m.api == nil; wait = min(wait+wait/4, 50*time.Millisecond) {
-		conn, err := m.process.Dial(apiSocket)
+		conn, err := m.Process.Dial(apiSocket)
 		if err == nil {
 			m.api = newAPI(conn)
 		} else if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED) {
@@ -158,7 +158,7 @@ func (m *vm) sleep(wait time.Duration) error {
 	select {
 	case <-time.After(wait):
 		return nil
-	case <-m.process.Done():
+	case <-m.Process.Done():
 		return errEnded
 	}
 }

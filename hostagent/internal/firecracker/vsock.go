@@ -33,7 +33,7 @@ func (m *vm) connectChannels() error {
 func (m *vm) connect(channel guestwire.Channel) (net.Conn, error) {
 	patience := 500 * time.Millisecond
 	for wait := time.Millisecond; ; wait = min(2*wait, 100*time.Millisecond) {
-		conn, err := m.process.Dial(vsockSocket)
+		conn, err := m.Process.Dial(vsockSocket)
 		if err != nil {
 			return nil, err
 		}

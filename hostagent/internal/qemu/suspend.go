@@ -20,7 +20,7 @@ const maxStateBytes = 64 << 20
 
 // CheckSuspend implements machine.Suspender.
 func (m *vm) CheckSuspend() error {
-	mapping, err := sparse.OpenMapping(m.process.PID, m.spec.RAM)
+	mapping, err := sparse.OpenMapping(m.Process.PID, m.Spec.RAM)
 	if err == nil {
 		mapping.Close()
 	}
@@ -29,7 +29,7 @@ func (m *vm) CheckSuspend() error {
 
 // Memory implements machine.Suspender.
 func (m *vm) Memory(show func(offset int64, data []byte) error) error {
-	mapping, err := sparse.OpenMapping(m.process.PID, m.spec.RAM)
+	mapping, err := sparse.OpenMapping(m.Process.PID, m.Spec.RAM)
 	if err != nil {
 		return err
 	}
@@ -41,7 +41,7 @@ func (m *vm) Memory(show func(offset int64, data []byte) error) error {
 // RAM, and so fill every hole in the template's. The one command that saves the
 // devices alone is named for Xen, and works without it.
 func (m *vm) Suspend(ctx context.Context) ([]byte, error) {
-	defer context.AfterFunc(ctx, m.process.Kill)()
+	defer context.AfterFunc(ctx, m.Process.Kill)()
 	fd, err := unix.MemfdCreate("state", unix.MFD_CLOEXEC)
 	if err != nil {
 		return nil, err

@@ -11,13 +11,8 @@ import (
 	"net"
 	"os"
 	"sync"
-	"sync/atomic"
 	"syscall"
-	"time"
 
-	"google.golang.org/protobuf/types/known/durationpb"
-
-	"github.com/glassbox/glassbox/collectors/hypervisor"
 	"github.com/glassbox/glassbox/hostagent/internal/machine"
 	"github.com/glassbox/glassbox/internal/guestwire"
 	"github.com/glassbox/glassbox/internal/jail"
@@ -31,28 +26,22 @@ const (
 )
 
 type vm struct {
-	spec    machine.Spec
+	machine.VMM
 	runtime *glassboxv1.Runtime
-	process *jail.Process
 	monitor *monitor
 	// sockets are the monitor, the console, the channels, then the network.
 	sockets []*net.UnixConn
-
-	console, stderr       machine.Tail
-	requested, diskFailed atomic.Bool
-	// done is closed once the process has ended and all it wrote has been read.
-	done chan struct{}
 }
 
 func (d *Driver) start(ctx context.Context, spec machine.Spec, arguments []string, extra []*os.File, prepare func(*vm) error) (machine.Machine, error) {
-	m := &vm{spec: spec, done: make(chan struct{})}
+	m := &vm{VMM: machine.VMM{Spec: spec, Drained: make(chan struct{})}}
 	if err := m.spawn(d, arguments, extra, machine.WatcherOf(ctx)); err != nil {
 		m.closeSockets()
 		return nil, err
 	}
 	m.monitor = newMonitor(m.sockets[0])
 	go m.attend()
-	defer context.AfterFunc(ctx, m.process.Kill)()
+	defer context.AfterFunc(ctx, m.Process.Kill)()
 
 	version, err := m.monitor.greet()
 	if err == nil {
@@ -62,20 +51,20 @@ func (d *Driver) start(ctx context.Context, spec machine.Spec, arguments []strin
 		closed := m.Close()
 		if ctx.Err() != nil {
 			err = context.Cause(ctx)
-		} else if said := bytes.TrimSpace(m.stderr); len(said) > 0 {
+		} else if said := bytes.TrimSpace(m.Stderr); len(said) > 0 {
 			err = fmt.Errorf("%w: %s", err, said)
 		}
 		return nil, errors.Join(err, closed)
 	}
 	m.runtime = &glassboxv1.Runtime{
 		Driver: "qemu", Version: version, Isolation: d.Isolation(),
-		Jail: append(m.process.Layers, jail.LayerSeccomp), JailMissing: m.process.Missing,
+		Jail: append(m.Process.Layers, jail.LayerSeccomp), JailMissing: m.Process.Missing,
 	}
 	return m, nil
 }
 
 func (m *vm) spawn(d *Driver, arguments []string, extra []*os.File, watcher machine.Watcher) (err error) {
-	files := []*os.File{m.spec.RAM, m.spec.Root, m.spec.Disk}
+	files := []*os.File{m.Spec.RAM, m.Spec.Root, m.Spec.Disk}
 	for range firstExtraFD - monitorFD {
 		ours, theirs, err := socketPair()
 		if err != nil {
@@ -88,10 +77,10 @@ func (m *vm) spawn(d *Driver, arguments []string, extra []*os.File, watcher mach
 	if d.kvm {
 		devices = append(devices, "/dev/kvm")
 	}
-	m.process, err = jail.Start(jail.Spec{
-		Name: m.spec.Name, Path: d.path, Args: arguments, Files: append(files, extra...), Stderr: &m.stderr,
+	m.Process, err = jail.Start(jail.Spec{
+		Name: m.Spec.Name, Path: d.path, Args: arguments, Files: append(files, extra...), Stderr: &m.Stderr,
 		Visible: d.ownFiles(), Devices: devices, BeforeExec: watcher.Mark,
-		MemoryBytes: m.spec.RAMBytes + overheadBytes, Tasks: m.spec.CPUs + overheadTasks,
+		MemoryBytes: m.Spec.RAMBytes + overheadBytes, Tasks: m.Spec.CPUs + overheadTasks,
 	})
 	return err
 }
@@ -112,17 +101,17 @@ func socketPair() (*net.UnixConn, *os.File, error) {
 }
 
 func (m *vm) attend() {
-	defer close(m.done)
+	defer close(m.Drained)
 	var readers sync.WaitGroup
-	readers.Go(func() { _, _ = io.Copy(&m.console, m.sockets[1]) })
+	readers.Go(func() { _, _ = io.Copy(&m.Console, m.sockets[1]) })
 	m.monitor.listen(func(name string) {
 		if name == "BLOCK_IO_ERROR" {
-			m.diskFailed.Store(true)
-			m.process.Kill()
+			m.DiskFailed.Store(true)
+			m.Process.Kill()
 		}
 	})
 	readers.Wait()
-	<-m.process.Done()
+	<-m.Process.Done()
 }
 
 func (m *vm) Runtime() *glassboxv1.Runtime { return m.runtime }
@@ -133,40 +122,8 @@ func (m *vm) Channel(channel guestwire.Channel) net.Conn {
 
 func (m *vm) Network() net.Conn { return m.sockets[networkFD-monitorFD] }
 
-func (m *vm) LimitCPU(millis uint32) (bool, error) { return m.process.LimitCPU(millis) }
-
-func (m *vm) Describe() *glassboxv1.VmStart {
-	return &glassboxv1.VmStart{
-		HostPid: uint32(m.process.PID), HostUid: uint32(m.process.UID), RamBytes: m.spec.RAMBytes, Vcpus: uint32(m.spec.CPUs),
-	}
-}
-
-func (m *vm) Usage() (*glassboxv1.ResourceUse, time.Duration) {
-	usage := m.process.Usage()
-	return &glassboxv1.ResourceUse{
-		WallTime: durationpb.New(usage.Wall), CpuTime: durationpb.New(usage.CPU),
-		PeakMemoryBytes: usage.PeakMemoryBytes, DiskWrittenBytes: usage.WrittenBytes,
-	}, usage.Throttled
-}
-
-func (m *vm) Done() <-chan struct{} { return m.done }
-
-func (m *vm) Ending() hypervisor.Ending {
-	status, _ := m.process.State().Sys().(syscall.WaitStatus)
-	ending := hypervisor.Ending{DiskFailed: m.diskFailed.Load(), Console: m.console, Stderr: m.stderr}
-	if status.Signaled() {
-		ending.Signal = int(status.Signal())
-		ending.Requested = m.requested.Load() && !ending.DiskFailed
-	} else {
-		ending.Code = status.ExitStatus()
-		// QEMU leaves quietly only when the guest resets; a signal gets a word.
-		ending.Panicked = ending.Code == 0 && !bytes.Contains(ending.Stderr, []byte("terminating on signal"))
-	}
-	return ending
-}
-
 func (m *vm) Save(ctx context.Context, state io.Writer) error {
-	defer context.AfterFunc(ctx, m.process.Kill)()
+	defer context.AfterFunc(ctx, m.Process.Kill)()
 	reader, writer, err := os.Pipe()
 	if err != nil {
 		return err
@@ -180,24 +137,24 @@ func (m *vm) Save(ctx context.Context, state io.Writer) error {
 	go func() {
 		err := m.monitor.migrate("migrate", "fd:state")
 		if err != nil {
-			m.process.Kill()
+			m.Process.Kill()
 		}
 		migrated <- err
 	}()
 	if _, err = io.Copy(state, reader); err != nil {
-		m.process.Kill()
+		m.Process.Kill()
 	}
 	return errors.Join(err, <-migrated)
 }
 
 func (m *vm) Close() error {
 	select {
-	case <-m.process.Done():
+	case <-m.Process.Done():
 	default:
-		m.requested.Store(true)
+		m.Requested.Store(true)
 	}
-	err := m.process.Close()
-	<-m.done
+	err := m.Process.Close()
+	<-m.Drained
 	m.closeSockets()
 	return err
 }
