@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/glassbox/glassbox/guest/internal/port"
 	guestv1 "github.com/glassbox/glassbox/proto/glassbox/guest/v1"
 )
 
@@ -29,6 +30,9 @@ func tellHangUp() {
 }
 
 func awaitHangUp() error {
+	if port.OverVsock() {
+		return nil // a snapshot resets every connection, so none can be taken for the next
+	}
 	pipe, err := hangUps()
 	if err == nil {
 		_, err = io.ReadFull(pipe.seen, make([]byte, 1))

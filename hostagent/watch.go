@@ -64,6 +64,12 @@ func (w *vmmWatch) Confine() error {
 	return w.marked.Confine()
 }
 
+func (w *vmmWatch) AllowOpens(paths ...string) {
+	if w.marked != nil {
+		w.marked.AllowOpens(paths...)
+	}
+}
+
 // recordWatch lets the watch's events, which have waited, follow the session's first.
 func (s *Session) recordWatch() {
 	if s.watch.marked == nil {

@@ -5,6 +5,7 @@ package hostkernel
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -27,6 +28,7 @@ type Watch struct {
 	guestRuns, ended bool
 	escape           string
 	lateCalls        int
+	allowed          []string
 	folder           folder
 }
 
@@ -64,6 +66,22 @@ func (w *Watch) Confine() error {
 	return err
 }
 
+// AllowOpens makes one open of each path known behaviour, for a VMM that has been asked to write there.
+func (w *Watch) AllowOpens(paths ...string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.allowed = slices.Clone(paths)
+}
+
+func (w *Watch) spendAllowance(a action) bool {
+	at := slices.Index(w.allowed, a.path)
+	if at < 0 || a.call != "open" && a.call != "openat" {
+		return false
+	}
+	w.allowed = slices.Delete(w.allowed, at, at+1)
+	return true
+}
+
 func (w *Watch) see(a action) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -74,7 +92,8 @@ func (w *Watch) see(a action) {
 	if late {
 		w.lateCalls++
 	}
-	seen := judged{a, !a.known(w.sensor.vmm, w.guestRuns) || late && w.lateCalls > mostLateCalls}
+	known := a.known(w.sensor.vmm, w.guestRuns) || w.spendAllowance(a)
+	seen := judged{a, !known || late && w.lateCalls > mostLateCalls}
 	if !seen.unexpected || w.escape != "" {
 		w.folder.add(seen, w.guestRuns)
 		w.announce()

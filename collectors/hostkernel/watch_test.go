@@ -130,6 +130,18 @@ func TestWhatAnHonestVMMDoesOrSuffersIsNoEscape(t *testing.T) {
 	})
 }
 
+func TestAnAllowedOpenIsGoodOnceAndForItsPathAlone(t *testing.T) {
+	r := newRig(t)
+	for _, next := range []string{"write late", "read"} {
+		s := r.start(t).confined()
+		s.watch.AllowOpens("/dev/urandom", "/other")
+		summary, events := s.survives("write late").diesOf(next).end()
+		if opens := events[event.VMMOpen]; summary.Escape == "" || len(opens) < 2 || opens[len(opens)-2].Detail.GetVmm().GetUnexpected() {
+			t.Errorf("%s: %+v: %v", next, summary, opens)
+		}
+	}
+}
+
 func TestFirecrackerMayAcceptOnItsSocketsAndNoMore(t *testing.T) {
 	forQEMU := newRig(t)
 	sensor, err := LoadFor(Firecracker)

@@ -156,6 +156,18 @@ func (p *Process) LimitCPU(millis uint32) (bool, error) {
 	}
 }
 
+// LimitMemory replaces Spec.MemoryBytes.
+func (p *Process) LimitMemory(bytes uint64) error {
+	switch c := p.cgroup; {
+	case c == nil:
+		return nil
+	case c.unified:
+		return write(c.memory, "memory.max", bytes)
+	default:
+		return write(c.memory, "memory.limit_in_bytes", bytes)
+	}
+}
+
 func (c *cgroup) throttled() time.Duration {
 	if c == nil {
 		return 0

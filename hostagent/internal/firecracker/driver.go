@@ -9,7 +9,9 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -24,7 +26,7 @@ import (
 const Name = "firecracker"
 
 // Remedy says where users get Firecracker.
-const Remedy = "take firecracker 1.8 or later from github.com/firecracker-microvm/firecracker/releases, " +
+const Remedy = "take firecracker 1.16 or later from github.com/firecracker-microvm/firecracker/releases, " +
 	"and put it on PATH or name it in GLASSBOX_FIRECRACKER"
 
 // Driver is a machine.Driver.
@@ -76,6 +78,9 @@ func (*Driver) Isolation() string { return machine.KVM }
 // Fingerprint implements machine.Driver.
 func (d *Driver) Fingerprint() string { return d.fingerprint }
 
+// CarriesVolumes implements machine.VolumeCarrier.
+func (*Driver) CarriesVolumes() {}
+
 // Probe starts Firecracker without a machine in a real jail, to learn what sessions get.
 func (d *Driver) Probe(ctx context.Context) (*glassboxv1.Runtime, error) {
 	null, err := os.Open(os.DevNull)
@@ -98,17 +103,16 @@ func (d *Driver) Boot(ctx context.Context, spec machine.Spec, kernel, initramfs 
 	}
 	defer unpacked.Close()
 	m := &vm{VMM: machine.VMM{Spec: spec}}
-	if m.saved, err = memoryFile(); err != nil {
+	if m.state, err = memoryFile(); err != nil {
 		return nil, err
 	}
-	err = m.start(ctx, d, []*os.File{m.saved, unpacked, initramfs}, func() error {
+	err = m.start(ctx, d, []*os.File{m.state, unpacked, initramfs}, func() error {
 		if err := m.api.send(boot(spec)...); err != nil {
 			return err
 		}
 		return m.connectChannels()
 	})
 	if err != nil {
-		m.saved.Close()
 		return nil, err
 	}
 	return m, nil
@@ -116,21 +120,25 @@ func (d *Driver) Boot(ctx context.Context, spec machine.Spec, kernel, initramfs 
 
 // Restore implements machine.Driver. It returns once the guest has accepted its channels.
 func (d *Driver) Restore(ctx context.Context, spec machine.Spec, state *os.File, beforeRun func() error) (machine.Machine, error) {
+	m := &vm{VMM: machine.VMM{Spec: spec}}
+	var noState, noRAM, noMerged error
 	// Firecracker opens it anew, which the file's own permissions might not allow.
-	readable, err := copyToMemory(state)
-	if err != nil {
+	m.state, noState = copyToMemory(io.NewSectionReader(state, 0, maxStateBytes))
+	// The machine may outlive the caller's descriptor.
+	m.began, noRAM = os.Open(fdPath(int(spec.RAM.Fd())))
+	m.merged, noMerged = memoryFile()
+	if err := errors.Join(noState, noRAM, noMerged); err != nil {
+		m.closeFiles()
 		return nil, err
 	}
-	defer readable.Close()
-	m := &vm{VMM: machine.VMM{Spec: spec}}
-	err = m.start(ctx, d, []*os.File{readable}, func() error {
+	err := m.start(ctx, d, []*os.File{m.state, m.merged}, func() error {
 		if err := beforeRun(); err != nil {
 			return err
 		}
 		if err := m.api.send(loadSnapshot); err != nil {
 			return err
 		}
-		if err := machine.WatcherOf(ctx).Confine(); err != nil {
+		if err := m.watcher.Confine(); err != nil {
 			return err
 		}
 		if err := m.api.send(resume); err != nil {

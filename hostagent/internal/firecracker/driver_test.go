@@ -71,8 +71,29 @@ func TestABootedMachineIsSavedPausedAndReportsItsLastMetrics(t *testing.T) {
 	if use, _ := m.Usage(); use.GetVmm().GetDiskWrittenBytes() != 512 {
 		t.Errorf("used %v", use)
 	}
-	if got := m.Runtime(); got.GetVersion() != "1.10.0-dev" || !slices.Contains(got.GetJailMissing(), jail.LayerSeccomp) {
+	if got := m.Runtime(); got.GetVersion() != "1.17.0-dev" || !slices.Contains(got.GetJailMissing(), jail.LayerSeccomp) {
 		t.Errorf("a program without a filter of its own runs as %v", got)
+	}
+}
+
+func TestASuspendedMachineShowsItsDirtyPagesOverTheTemplatesAndNoHoles(t *testing.T) {
+	d, spec := newStandIn(t)
+	const template = "TEMPLATE"
+	spec.RAM = fileOf(t, template)
+	m := must(d.Restore(t.Context(), spec, fileOf(t, "an older and longer state"), nothing))
+	defer m.Close()
+	suspender, _ := m.(machine.Suspender)
+	state := must(suspender.Suspend(t.Context()))
+	var memory []byte
+	must(0, suspender.Memory(func(_ int64, data []byte) error {
+		memory = append(memory, data...)
+		return nil
+	}))
+	if string(state) != "state" || string(bytes.TrimRight(memory, "\x00")) != "memoryTE" || len(memory) > 2<<20 {
+		t.Errorf("saved %q and %d bytes: %.20q", state, len(memory), memory)
+	}
+	if shared := must(io.ReadAll(io.NewSectionReader(spec.RAM, 0, 100))); string(shared) != template {
+		t.Errorf("the template's memory became %q", shared)
 	}
 }
 
@@ -127,9 +148,8 @@ func TestTheEndingTellsAGuestsCrashFromAFailedDisk(t *testing.T) {
 	}
 }
 
-type refusingWatcher struct{}
+type refusingWatcher struct{ machine.Watcher }
 
-func (refusingWatcher) Mark(int) error { return nil }
 func (refusingWatcher) Confine() error { return errors.New("not watched") }
 
 func TestAFailedRestoreSaysWhyAndGoesNoFurther(t *testing.T) {
@@ -149,7 +169,7 @@ func TestAFailedRestoreSaysWhyAndGoesNoFurther(t *testing.T) {
 			case "unready":
 				beforeRun = func() error { return errors.New("no memory yet") }
 			case "unwatched":
-				ctx = machine.WithWatcher(ctx, refusingWatcher{})
+				ctx = machine.WithWatcher(ctx, refusingWatcher{machine.WatcherOf(ctx)})
 			case "deaf":
 				var cancel context.CancelFunc
 				ctx, cancel = context.WithTimeout(ctx, time.Second)

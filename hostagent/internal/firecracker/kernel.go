@@ -37,7 +37,7 @@ func unpackKernel(image io.ReaderAt) (*os.File, error) {
 }
 
 func memoryFile() (*os.File, error) {
-	fd, err := unix.MemfdCreate("glassbox", unix.MFD_CLOEXEC)
+	fd, err := unix.MemfdCreate("glassbox", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
 	if err != nil {
 		return nil, err
 	}

@@ -24,6 +24,9 @@ const (
 	stateFD
 	kernelFD
 	initramfsFD
+	firstVolumeFD
+	// A restored machine has no kernel.
+	mergedFD = kernelFD
 )
 
 func fdPath(fd int) string { return fmt.Sprintf("/proc/self/fd/%d", fd) }
@@ -58,11 +61,18 @@ func rateLimiter(bytes, operations int) object {
 	}
 }
 
-func drive(id string, fd int, readOnly bool) request {
+// What a drive does with the guest's flushes.
+const (
+	// A session's disk does not outlive the host, so a flush would buy nothing.
+	ignoreFlushes = "Unsafe"
+	heedFlushes   = "Writeback"
+)
+
+func drive(id string, fd int, readOnly bool, flushes string) request {
 	return request{http.MethodPut, "/drives/" + id, object{
 		"drive_id": id, "path_on_host": fdPath(fd), "is_read_only": readOnly, "is_root_device": false,
-		// The disk does not outlive the host, so a flush would buy nothing; the jail has no io_uring.
-		"cache_type": "Unsafe", "io_engine": "Sync",
+		// The jail has no io_uring.
+		"io_engine": "Sync", "cache_type": flushes,
 		"rate_limiter": rateLimiter(diskBytes, diskRequests),
 	}}
 }
@@ -70,20 +80,23 @@ func drive(id string, fd int, readOnly bool) request {
 // boot describes the machine and starts it. A snapshot keeps all of this.
 func boot(spec machine.Spec) []request {
 	const firstGuestCID = 3
-	return []request{
-		{http.MethodPut, "/machine-config", object{"vcpu_count": spec.CPUs, "mem_size_mib": spec.RAMBytes >> 20}},
+	requests := []request{
+		{http.MethodPut, "/machine-config", object{"vcpu_count": spec.CPUs, "mem_size_mib": spec.RAMBytes >> 20, "track_dirty_pages": true}},
 		{http.MethodPut, "/boot-source", object{
 			"kernel_image_path": fdPath(kernelFD), "initrd_path": fdPath(initramfsFD), "boot_args": kernelArguments,
 		}},
-		drive("root", rootFD, true),
-		drive("disk", diskFD, false),
+		drive("root", rootFD, true, ignoreFlushes),
+		drive("disk", diskFD, false, ignoreFlushes),
 		{http.MethodPut, "/network-interfaces/eth0", object{
 			"iface_id": "eth0", "host_dev_name": jail.Tap, "guest_mac": guestwire.GuestMAC,
 			"rx_rate_limiter": rateLimiter(networkBytes, networkFrames), "tx_rate_limiter": rateLimiter(networkBytes, networkFrames),
 		}},
 		{http.MethodPut, "/vsock", object{"guest_cid": firstGuestCID, "uds_path": jail.SocketDir + "/" + vsockSocket}},
-		{http.MethodPut, "/actions", object{"action_type": "InstanceStart"}},
 	}
+	for i, volume := range spec.Volumes {
+		requests = append(requests, drive(fmt.Sprint("volume", i), firstVolumeFD+i, volume.ReadOnly, heedFlushes))
+	}
+	return append(requests, request{http.MethodPut, "/actions", object{"action_type": "InstanceStart"}})
 }
 
 var (
@@ -92,11 +105,16 @@ var (
 	pause        = request{http.MethodPatch, "/vm", object{"state": "Paused"}}
 	resume       = request{http.MethodPatch, "/vm", object{"state": "Resumed"}}
 
-	createSnapshot = request{http.MethodPut, "/snapshot/create", object{
-		"snapshot_type": "Full", "snapshot_path": fdPath(stateFD), "mem_file_path": fdPath(ramFD),
-	}}
 	// A memory file is mapped privately, so clones share its pages and cannot change it.
 	loadSnapshot = request{http.MethodPut, "/snapshot/load", object{
-		"snapshot_path": fdPath(stateFD), "mem_backend": object{"backend_type": "File", "backend_path": fdPath(ramFD)}, "resume_vm": false,
+		"snapshot_path": fdPath(stateFD), "mem_backend": object{"backend_type": "File", "backend_path": fdPath(ramFD)},
+		"track_dirty_pages": true, "resume_vm": false,
 	}}
 )
+
+// createSnapshot writes, in place, just the pages written since the boot or the restore.
+func createSnapshot(memoryFD int) request {
+	return request{http.MethodPut, "/snapshot/create", object{
+		"snapshot_type": "Diff", "snapshot_path": fdPath(stateFD), "mem_file_path": fdPath(memoryFD),
+	}}
+}

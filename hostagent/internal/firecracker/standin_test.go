@@ -49,15 +49,15 @@ func (s *standIn) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	fmt.Println(call)
 	switch call {
 	case "/version":
-		version := "1.10.0-dev"
+		version := "1.17.0-dev"
 		if string(must(os.ReadFile(fdPath(rootFD)))) == "old" {
-			version = "1.7.0"
+			version = "1.15.1"
 		}
 		fmt.Fprintf(w, `{"firecracker_version": %q}`, version)
 		return
 	case "/snapshot/create":
 		must(0, os.WriteFile(body.Snapshot, []byte("state"), 0))
-		must(0, os.WriteFile(body.Memory, []byte("memory"), 0))
+		must(must(os.OpenFile(body.Memory, os.O_WRONLY, 0)).WriteString("memory"))
 	case "/snapshot/load":
 		if s.mood = string(must(os.ReadFile(body.Snapshot))); s.mood == "damaged" {
 			http.Error(w, `{"fault_message": "the checksum is wrong"}`, http.StatusBadRequest)

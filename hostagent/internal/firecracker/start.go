@@ -12,6 +12,8 @@ import (
 	"io/fs"
 	"net"
 	"os"
+	"regexp"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -28,13 +30,15 @@ const (
 	// What Firecracker may use beyond the guest's RAM and vCPUs.
 	overheadBytes = 128 << 20
 	overheadTasks = 32
-	// oldest is the first with ACPI, by which alone the guest's kernel finds its devices.
-	oldest = "v1.8"
+	// oldest mended the last of the faults that damage a snapshot's memory, clock or vsock.
+	oldest = "v1.16"
 )
 
 // start runs Firecracker with extra as stateFD and up, and then prepare. If it fails, nothing is left.
 func (m *vm) start(ctx context.Context, d *Driver, extra []*os.File, prepare func() error) error {
-	if err := m.spawn(d, extra, machine.WatcherOf(ctx)); err != nil {
+	m.watcher = machine.WatcherOf(ctx)
+	if err := m.spawn(d, extra); err != nil {
+		m.closeFiles()
 		return err
 	}
 	defer context.AfterFunc(ctx, m.Process.Kill)()
@@ -64,24 +68,25 @@ func (m *vm) start(ctx context.Context, d *Driver, extra []*os.File, prepare fun
 	return nil
 }
 
-func (m *vm) spawn(d *Driver, extra []*os.File, watcher machine.Watcher) error {
+func (m *vm) spawn(d *Driver, extra []*os.File) error {
 	log, logWriter, noLog := openPipe()
 	defer logWriter.Close()
 	reports, reportWriter, noReports := openPipe()
 	defer reportWriter.Close()
-	memory := m.Spec.RAMBytes + overheadBytes
-	if m.saved != nil {
-		memory += m.Spec.RAMBytes // for the copy that Save makes
+	// A descriptor that is not used still keeps its place.
+	files := slices.Repeat([]*os.File{m.Spec.Root}, firstVolumeFD-ramFD)
+	copy(files, append([]*os.File{m.Spec.RAM, m.Spec.Root, m.Spec.Disk, reportWriter}, extra...))
+	for _, volume := range m.Spec.Volumes {
+		files = append(files, volume.File)
 	}
 	err := errors.Join(noLog, noReports)
 	if err == nil {
 		m.Process, err = jail.Start(jail.Spec{
-			Name: m.Spec.Name, Path: d.path, Args: commandLine, Stdout: &m.Console, Stderr: logWriter,
-			Files: append([]*os.File{m.Spec.RAM, m.Spec.Root, m.Spec.Disk, reportWriter}, extra...),
+			Name: m.Spec.Name, Path: d.path, Args: commandLine, Stdout: &m.Console, Stderr: logWriter, Files: files,
 			// Firecracker's own releases are static, but a distribution's need not be.
 			Visible: []string{"/lib", "/lib64", "/usr/lib", "/etc/ld.so.cache"},
-			Devices: d.devices, Outlets: true, BeforeExec: watcher.Mark,
-			MemoryBytes: memory, Tasks: m.Spec.CPUs + overheadTasks,
+			Devices: d.devices, Outlets: true, BeforeExec: m.watcher.Mark,
+			MemoryBytes: m.Spec.RAMBytes + overheadBytes, Tasks: m.Spec.CPUs + overheadTasks,
 		})
 	}
 	if err != nil {
@@ -118,12 +123,14 @@ func (m *vm) attend(log, reports *os.File, stream net.Conn) {
 	readers.Wait()
 }
 
+var failedWrite = regexp.MustCompile(`Failed to execute (Out|Flush) virtio block request: FileEngine`)
+
 // readLog ends the machine when the host fails to store a write. Firecracker
 // tells only the guest and its log, and would run on with a damaged disk.
 func (m *vm) readLog(log io.Reader) {
 	for lines := bufio.NewReader(io.TeeReader(log, &m.Stderr)); ; {
 		line, err := lines.ReadSlice('\n')
-		if bytes.Contains(line, []byte("Failed to execute Out virtio block request: FileEngine")) {
+		if failedWrite.Match(line) {
 			m.DiskFailed.Store(true)
 			m.Process.Kill()
 		}

@@ -3,9 +3,6 @@
 package firecracker
 
 import (
-	"context"
-	"errors"
-	"io"
 	"net"
 	"os"
 	"time"
@@ -21,8 +18,11 @@ type vm struct {
 	api      *api
 	channels map[guestwire.Channel]net.Conn
 	network  net.Conn
-	// saved is where a booted machine writes its state. A restored one has none.
-	saved *os.File
+	watcher  machine.Watcher
+	// state is where a snapshot goes, but for memory.
+	state *os.File
+	// A restored machine's memory was that of began, and goes to merged. Like state, they are on no disk.
+	began, merged *os.File
 
 	metrics metrics
 }
@@ -37,18 +37,6 @@ func (m *vm) Usage() (*glassboxv1.ResourceUse, time.Duration) {
 	use, throttled := m.VMM.Usage()
 	use.Vmm = m.metrics.sum()
 	return use, throttled
-}
-
-func (m *vm) Save(ctx context.Context, state io.Writer) error {
-	if m.saved == nil {
-		return errors.New("a restored machine cannot be saved: its memory file is shared")
-	}
-	defer context.AfterFunc(ctx, m.Process.Kill)()
-	if err := m.api.send(pause, createSnapshot); err != nil {
-		return err
-	}
-	_, err := io.Copy(state, m.saved)
-	return err
 }
 
 func (m *vm) Close() error {
@@ -67,10 +55,14 @@ func (m *vm) Close() error {
 		conn.Close()
 	}
 	m.network.Close()
-	if m.saved != nil {
-		m.saved.Close()
-	}
+	m.closeFiles()
 	return err
+}
+
+func (m *vm) closeFiles() {
+	for _, file := range []*os.File{m.state, m.began, m.merged} {
+		file.Close() // fails, harmlessly, for one that the machine lacks
+	}
 }
 
 // takeLastMetrics asks for what Firecracker would report only at the next full minute.

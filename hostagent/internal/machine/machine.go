@@ -51,14 +51,28 @@ type Spec struct {
 	CPUs     int
 	// Root is read-only.
 	RAM, Root, Disk *os.File
+	// Volumes are the guest's next drives, in order. Their number and access are
+	// the same at boot and at restore; their files and sizes are not.
+	Volumes []Drive
 }
 
-// Watcher is told of the two moments that watching a VMM needs. An error stops the start.
+// Drive is a disk that outlives its machine, and so must heed the guest's flushes.
+type Drive struct {
+	File     *os.File
+	ReadOnly bool
+}
+
+// VolumeCarrier is a Driver that heeds Spec.Volumes.
+type VolumeCarrier interface{ CarriesVolumes() }
+
+// Watcher is told of the moments that watching a VMM needs. An error stops the start.
 type Watcher interface {
 	// Mark is called with the process that is about to exec the VMM.
 	Mark(pidfd int) error
 	// Confine is called when the VMM has started up, before any guest code runs.
 	Confine() error
+	// AllowOpens is called when the guest has stopped, and the VMM must open each path once to save it.
+	AllowOpens(paths ...string)
 }
 
 type watcherKey struct{}
@@ -78,8 +92,9 @@ func WatcherOf(ctx context.Context) Watcher {
 
 type unwatched struct{}
 
-func (unwatched) Mark(int) error { return nil }
-func (unwatched) Confine() error { return nil }
+func (unwatched) Mark(int) error       { return nil }
+func (unwatched) Confine() error       { return nil }
+func (unwatched) AllowOpens(...string) {}
 
 // Machine is a running VM.
 type Machine interface {
