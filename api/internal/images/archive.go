@@ -250,9 +250,12 @@ func imageIn(dir string, index v1.ImageIndex, digest v1.Hash) (v1.Image, error) 
 		return nil, invalid("its manifest: %w", err)
 	}
 	for _, layer := range manifest.Layers {
-		if _, err := os.Stat(filepath.Join(dir, blob(layer.Digest))); err != nil {
-			return nil, invalid("its %s is missing", blob(layer.Digest))
+		if info, err := os.Stat(filepath.Join(dir, blob(layer.Digest))); err != nil || info.Size() != layer.Size {
+			return nil, invalid("its %s is missing, or not of the size that its manifest says", blob(layer.Digest))
 		}
+	}
+	if err := checkRepeats(manifest.Layers); err != nil {
+		return nil, err
 	}
 	return image, smallDocument(dir, blob(manifest.Config.Digest))
 }

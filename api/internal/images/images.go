@@ -35,6 +35,29 @@ func invalid(format string, arguments ...any) error {
 	return fmt.Errorf("%w: %w", ErrInvalid, fmt.Errorf(format, arguments...))
 }
 
+// checkRepeats bounds how often the same stored bytes are read. Room does not:
+// a blob of any size can unpack to nothing.
+func checkRepeats(layers []v1.Descriptor) error {
+	const free, largest = 64 << 20, 1 << 40
+	sizes := map[v1.Hash]int64{}
+	var once, again int64
+	for _, layer := range layers {
+		size, listed := sizes[layer.Digest]
+		switch {
+		case layer.Size < 0 || layer.Size > largest || listed && size != layer.Size:
+			return invalid("its manifest gives layer %s a wrong size", layer.Digest)
+		case listed:
+			again += layer.Size
+		default:
+			sizes[layer.Digest], once = layer.Size, once+layer.Size
+		}
+	}
+	if again > once+free {
+		return invalid("it names the same layers too often")
+	}
+	return nil
+}
+
 // Checked is an image whose layers are bounded as they are read, and verified at their end.
 type Checked struct {
 	v1.Image

@@ -101,5 +101,8 @@ func pull(ctx context.Context, reference name.Reference, options ...remote.Optio
 	case slices.ContainsFunc(manifest.Layers, func(layer v1.Descriptor) bool { return len(layer.URLs) > 0 }):
 		return nil, invalid("it has foreign layers, which lie outside the registry")
 	}
+	if err := checkRepeats(manifest.Layers); err != nil {
+		return nil, err
+	}
 	return image, nil
 }

@@ -219,8 +219,12 @@ func (m *making) measure() error {
 }
 
 func (m *making) publish(ctx context.Context, info hostagent.ImageInfo) error {
-	version, sum, size := m.version, hex.EncodeToString(info.ManifestSHA256), info.Bytes+int64(proto.Size(m.recipe))
-	if size > m.room {
+	version, sum := m.version, hex.EncodeToString(info.ManifestSHA256)
+	size, err := folderBytes(m.image())
+	if err != nil {
+		return err
+	}
+	if size += int64(proto.Size(m.recipe)); size > m.room {
 		return images.ErrTooLarge
 	}
 	number, err := m.nextNumber()
@@ -254,6 +258,19 @@ func (m *making) publish(ctx context.Context, info hostagent.ImageInfo) error {
 		return err
 	}
 	return disk.Rename(ready, m.folder(m.tenant, version))
+}
+
+// folderBytes counts an image's inventory and manifest too, whose sizes its maker chooses.
+func folderBytes(dir string) (total int64, _ error) {
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		info, err := entry.Info()
+		if err != nil {
+			return 0, err
+		}
+		total += info.Size()
+	}
+	return total, err
 }
 
 func (m *making) nextNumber() (uint32, error) {

@@ -102,3 +102,23 @@ func TestADamagedVersionIsNeverPassedOverAndCanBeDeleted(t *testing.T) {
 		t.Errorf("got %v, %v", image, err)
 	}
 }
+
+func TestAllOfAnImagesFilesCountAgainstTheQuota(t *testing.T) {
+	s, ctx, archive := newService(t)
+	made, err := s.Upload(ctx, "app", bytes.NewReader(archive))
+	if err != nil {
+		t.Fatal(err)
+	}
+	var stored uint64
+	for _, file := range []string{"root.erofs", "inventory.cdx.json", "manifest.json"} {
+		info, err := os.Stat(filepath.Join(s.imageDir("acme", made), file))
+		if err != nil {
+			t.Fatal(err)
+		}
+		stored += uint64(info.Size())
+	}
+	s.Allowance = func(string) (uint64, images.Puller) { return 2*stored - 1, nil }
+	if _, err := s.Upload(ctx, "app", bytes.NewReader(archive)); made.GetSizeBytes() != stored || problem.Reason(err) != problem.TenantQuota.Reason {
+		t.Errorf("%d bytes are charged for %d, and one more version gave %v", made.GetSizeBytes(), stored, err)
+	}
+}
