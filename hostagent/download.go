@@ -17,6 +17,7 @@ import (
 	"github.com/glassbox/glassbox/hostagent/internal/guestclient"
 	"github.com/glassbox/glassbox/internal/event"
 	"github.com/glassbox/glassbox/internal/freespace"
+	"github.com/glassbox/glassbox/ledger/record"
 	guestv1 "github.com/glassbox/glassbox/proto/glassbox/guest/v1"
 	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
 )
@@ -77,7 +78,7 @@ func (s *Session) download(ctx context.Context, name string, suits, visit func(F
 	rules := s.policy.GetFiles()
 	d := &download{
 		session: s, visit: visit, hold: hold, file: File{Path: name},
-		allowance: s.newBudget("files.max_download_bytes", rules.GetMaxDownloadBytes()),
+		allowance: newBudget(s.opening.GetLimits(), "files.max_download_bytes", rules.GetMaxDownloadBytes()),
 	}
 	request := &guestv1.FileRequest{Within: rules.GetExportable(), Operation: &guestv1.FileRequest_Download{Download: &guestv1.Nothing{}}}
 	err = s.askFiles(ctx, name, request, func(file File) error { return cmp.Or(suits(file), d.begin(ctx, file)) }, d.take)
@@ -142,7 +143,7 @@ func (d *download) release(ctx context.Context) error {
 		transfer.Content = d.counted.content()
 		file.Size, file.SHA256 = transfer.GetContent().GetSize(), transfer.GetContent().GetSha256()
 		d.scanned = transfer.GetContent()
-		if err := d.scan(ctx); err != nil {
+		if err := scan(ctx, d.session.policy, d.session.ID(), file.Path, d.hold); err != nil {
 			return err
 		}
 		d.scanned, file.Content = nil, io.NewSectionReader(d.hold, 0, int64(file.Size))
@@ -156,13 +157,13 @@ func (d *download) release(ctx context.Context) error {
 const scanTimeout = 5 * time.Minute
 
 // scan fails closed: a scanner that is missing, crashes or hangs passes nothing.
-func (d *download) scan(ctx context.Context) error {
-	command := d.session.policy.GetFiles().GetScanner()
+func scan(ctx context.Context, policy *glassboxv1.Policy, session record.StreamID, name string, hold *os.File) error {
+	command := policy.GetFiles().GetScanner()
 	if len(command) == 0 {
 		return nil
 	}
 	// Its own read-only descriptor: what it passes is what leaves.
-	content, err := os.Open(fmt.Sprintf("/proc/self/fd/%d", d.hold.Fd()))
+	content, err := os.Open(fmt.Sprintf("/proc/self/fd/%d", hold.Fd()))
 	if err != nil {
 		return err
 	}
@@ -171,7 +172,7 @@ func (d *download) scan(ctx context.Context) error {
 	defer cancel()
 	scanner := exec.CommandContext(ctx, command[0], command[1:]...)
 	// The name is the workload's, so it is kept off the command line.
-	scanner.Env = append(os.Environ(), "GLASSBOX_SESSION="+d.session.ID().String(), "GLASSBOX_PATH="+d.file.Path)
+	scanner.Env = append(os.Environ(), "GLASSBOX_SESSION="+session.String(), "GLASSBOX_PATH="+name)
 	scanner.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	scanner.Cancel = func() error { return syscall.Kill(-scanner.Process.Pid, syscall.SIGKILL) }
 	var said []byte
@@ -182,7 +183,7 @@ func (d *download) scan(ctx context.Context) error {
 		return len(data), nil
 	})
 	if err := scanner.Run(); err != nil {
-		return fmt.Errorf("%w: the scanner did not pass %s (%v) %s", ErrPolicy, d.file.Path, err, bytes.TrimSpace(said)) //nolint:errorlint // not the caller's context
+		return fmt.Errorf("%w: the scanner did not pass %s (%v) %s", ErrPolicy, name, err, bytes.TrimSpace(said)) //nolint:errorlint // not the caller's context
 	}
 	return nil
 }

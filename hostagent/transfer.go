@@ -53,9 +53,9 @@ type budget struct {
 }
 
 // newBudget falls back on the disk limit, which a sparse file can exceed.
-func (s *Session) newBudget(rule string, allowed uint64) *budget {
+func newBudget(limits *glassboxv1.Limits, rule string, allowed uint64) *budget {
 	if allowed == 0 {
-		return &budget{rule: "the session's disk limit", allowed: s.opening.GetLimits().GetDiskBytes()}
+		return &budget{rule: "the session's disk limit", allowed: limits.GetDiskBytes()}
 	}
 	return &budget{rule: rule, allowed: allowed}
 }
@@ -67,9 +67,17 @@ func (b *budget) countEntry() error {
 	return nil
 }
 
+func (b *budget) spend(bytes uint64) error {
+	if bytes > b.allowed-b.bytes {
+		return fmt.Errorf("%w: the transfer is larger than %s, %d bytes; raise that limit", ErrPolicy, b.rule, b.allowed)
+	}
+	b.bytes += bytes
+	return nil
+}
+
 func (b *budget) Write(data []byte) (int, error) {
-	if b.bytes += uint64(len(data)); b.bytes > b.allowed {
-		return 0, fmt.Errorf("%w: the transfer is larger than %s, %d bytes; raise that limit", ErrPolicy, b.rule, b.allowed)
+	if err := b.spend(uint64(len(data))); err != nil {
+		return 0, err
 	}
 	return len(data), nil
 }

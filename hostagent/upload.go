@@ -21,7 +21,7 @@ func (s *Session) Upload(ctx context.Context, files Files) error {
 		return err
 	}
 	rules := s.policy.GetFiles()
-	u := &upload{session: s, allowance: s.newBudget("files.max_upload_bytes", rules.GetMaxUploadBytes())}
+	u := &upload{session: s, allowance: newBudget(s.opening.GetLimits(), "files.max_upload_bytes", rules.GetMaxUploadBytes())}
 	// The session's end cannot wait for files, which may be reading from a client.
 	defer context.AfterFunc(s.stopped, func() { _ = u.conclude(ctx, s.cause) })()
 	return u.conclude(ctx, u.sendAll(ctx, files))

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
@@ -81,6 +82,33 @@ func (m *meter) end() {
 	if m.bar != nil {
 		_ = m.bar.Finish()
 		m.bar = nil
+	}
+}
+
+// spin shows on a terminal that work goes on whose size only the server knows.
+// Call stop before writing anything else there; it leaves the line empty.
+func spin(to io.Writer, title string) (stop func()) {
+	if !newMeter(to, false).terminal {
+		return func() {}
+	}
+	bar := progressbar.NewOptions(-1, progressbar.OptionSetWriter(to), progressbar.OptionSetDescription("glassbox: "+escape.Line(title)),
+		progressbar.OptionClearOnFinish(), progressbar.OptionSetSpinnerChangeInterval(0), progressbar.OptionSetRenderBlankState(true))
+	stopped := make(chan struct{})
+	var turning sync.WaitGroup
+	turning.Go(func() {
+		for ticks := time.Tick(100 * time.Millisecond); ; {
+			select {
+			case <-stopped:
+				_ = bar.Finish()
+				return
+			case <-ticks:
+				_ = bar.Add(1)
+			}
+		}
+	})
+	return func() {
+		close(stopped)
+		turning.Wait()
 	}
 }
 

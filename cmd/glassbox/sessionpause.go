@@ -20,7 +20,9 @@ deadline still holds: 'session extend' moves that.` + serverHelp,
 		Args:    oneArgument(sessionArgument),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return withRemote(cmd, args[0], func(client *glassbox.Client, id string) error {
+				stop := spin(cmd.ErrOrStderr(), "pausing")
 				paused, err := client.PauseSession(cmd.Context(), id)
+				stop()
 				if err != nil {
 					return err
 				}
@@ -53,6 +55,7 @@ stored: if the server has restarted, give them again.` + serverHelp,
 				return wrongCall(cmd, err)
 			}
 			return withRemote(cmd, args[0], func(client *glassbox.Client, id string) error {
+				defer spin(cmd.ErrOrStderr(), "resuming")()
 				_, err := client.ResumeSession(cmd.Context(), id, secrets...)
 				return err
 			})

@@ -36,6 +36,9 @@ func defaults() *glassboxv1.Config {
 				MemoryBytes: 4 << 30, DiskBytes: 16 << 30, Processes: 4096, CpuMillis: 4000, Lifetime: durationpb.New(24 * time.Hour),
 			},
 			RequestsPerSecond: proto.Uint32(1000), MaxOpenCalls: proto.Uint32(1024), MaxTemplateBytes: proto.Uint64(20 << 30),
+			MaxVolumeBytes:    proto.Uint64(20 << 30),
+			MaxPausedSessions: proto.Uint32(100),
+			MaxSnapshots:      proto.Uint32(32), SnapshotLifetime: durationpb.New(24 * time.Hour), MaxSnapshotLifetime: durationpb.New(30 * 24 * time.Hour),
 		},
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/glassbox/glassbox/api/internal/problem"
 	"github.com/glassbox/glassbox/api/internal/trail"
 	"github.com/glassbox/glassbox/hostagent"
 	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
@@ -35,7 +36,7 @@ func (s *Service) pause(ctx context.Context, id string) (*glassboxv1.PauseSessio
 	}
 	defer release()
 	if live != nil {
-		if _, err := s.parts.Host.Pause(ctx, s.parts.Records, live.Session, live.pauseRequest(whyRequested)); err != nil {
+		if err := s.pauseWithinQuota(ctx, live, whyRequested); err != nil {
 			return nil, err
 		}
 		<-live.closed
@@ -48,8 +49,42 @@ func (s *Service) pause(ctx context.Context, id string) (*glassboxv1.PauseSessio
 	return &glassboxv1.PauseSessionResponse{Session: state, Receipt: asleep.disk.Receipt()}, nil
 }
 
-func (l *session) pauseRequest(reason string) hostagent.PauseRequest {
-	return hostagent.PauseRequest{Reason: reason, Environment: l.environment}
+func (s *Service) pauseWithinQuota(ctx context.Context, live *session, reason string) error {
+	if err := s.claimPause(live, reason); err != nil {
+		return err
+	}
+	_, err := s.parts.Host.Pause(ctx, s.parts.Records, live.Session, hostagent.PauseRequest{Reason: reason, Environment: live.environment})
+	if err != nil {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		live.pauseClaims--
+	}
+	return err
+}
+
+// claimPause counts a session as paused from now, so that pauses side by side cannot pass the quota together.
+func (s *Service) claimPause(live *session, reason string) error {
+	tenant := live.Opening().GetCaller().GetTenant()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var others uint32
+	for _, asleep := range s.paused {
+		if asleep.tenant == tenant {
+			others++
+		}
+	}
+	for _, other := range s.live {
+		if other != live && other.pauseClaims > 0 && other.Opening().GetCaller().GetTenant() == tenant {
+			others++
+		}
+	}
+	// A shutdown is not the tenant's doing, and would destroy the session instead.
+	most := s.parts.Config.Tenant(tenant).GetMaxPausedSessions()
+	if others >= most && (reason != hostagent.ReasonShutdown || most == 0) {
+		return problem.TenantQuota.Errorf("the tenant's max_paused_sessions is %d; resume or destroy one that is paused", most)
+	}
+	live.pauseClaims++
+	return nil
 }
 
 // awaitEnd returns when a session stops taking work, or the service closes. It
@@ -106,7 +141,7 @@ func (l *session) want() bool {
 
 func (s *Service) pauseUnasked(ctx context.Context, live *session, reason string) {
 	// The server is who asks, and not whoever created the session.
-	_, err := s.parts.Host.Pause(context.Background(), s.parts.Records, live.Session, live.pauseRequest(reason)) //nolint:contextcheck // as said
+	err := s.pauseWithinQuota(context.Background(), live, reason) //nolint:contextcheck // as said
 	if err != nil && !errors.Is(err, hostagent.ErrBusy) && !live.unpausable {
 		live.unpausable = true
 		s.parts.Log.WarnContext(ctx, "a session was not paused", "session", live.ID(), "reason", reason, "error", err)

@@ -18,7 +18,8 @@ import (
 
 // paused is a session on disk. Only the holder of its turn uses disk or changes state.
 type paused struct {
-	disk *hostagent.Paused
+	disk   *hostagent.Paused
+	tenant string
 
 	mu      sync.Mutex
 	state   *glassboxv1.Session
@@ -26,7 +27,7 @@ type paused struct {
 }
 
 func newPaused(disk *hostagent.Paused, state *glassboxv1.Session) *paused {
-	return &paused{disk: disk, state: state, changed: make(chan struct{})}
+	return &paused{disk: disk, tenant: state.GetTenant(), state: state, changed: make(chan struct{})}
 }
 
 func (p *paused) view() (*glassboxv1.Session, <-chan struct{}) {
@@ -65,10 +66,7 @@ func (s *Service) findPaused(ctx context.Context, id string) *paused {
 	s.mu.Lock()
 	asleep := s.paused[id]
 	s.mu.Unlock()
-	if asleep == nil {
-		return nil
-	}
-	if state, _ := asleep.view(); state.GetTenant() != caller.Of(ctx).GetTenant() {
+	if asleep == nil || asleep.tenant != caller.Of(ctx).GetTenant() {
 		return nil
 	}
 	return asleep

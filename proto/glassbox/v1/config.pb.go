@@ -448,8 +448,18 @@ type Tenant struct {
 	MaxTemplateBytes *uint64 `protobuf:"varint,20,opt,name=max_template_bytes,json=maxTemplateBytes,proto3,oneof" json:"max_template_bytes,omitempty"`
 	// Where the server may pull its images from; nowhere by default.
 	ImageRegistries []*ImageRegistry `protobuf:"bytes,21,rep,name=image_registries,json=imageRegistries,proto3" json:"image_registries,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// Sessions paused at once; 100 by default, and 0 for no pausing.
+	MaxPausedSessions *uint32 `protobuf:"varint,22,opt,name=max_paused_sessions,json=maxPausedSessions,proto3,oneof" json:"max_paused_sessions,omitempty"`
+	// Snapshots kept at once; 32 by default, and 0 for none.
+	MaxSnapshots *uint32 `protobuf:"varint,90,opt,name=max_snapshots,json=maxSnapshots,proto3,oneof" json:"max_snapshots,omitempty"`
+	// How long one is kept unless its request says; 24h by default, and never above the next.
+	SnapshotLifetime *durationpb.Duration `protobuf:"bytes,91,opt,name=snapshot_lifetime,json=snapshotLifetime,proto3" json:"snapshot_lifetime,omitempty"`
+	// The most that a request may ask for; 720h by default.
+	MaxSnapshotLifetime *durationpb.Duration `protobuf:"bytes,92,opt,name=max_snapshot_lifetime,json=maxSnapshotLifetime,proto3" json:"max_snapshot_lifetime,omitempty"`
+	// For the sizes of all its volumes; 20Gi by default, and 0 for no volumes.
+	MaxVolumeBytes *uint64 `protobuf:"varint,70,opt,name=max_volume_bytes,json=maxVolumeBytes,proto3,oneof" json:"max_volume_bytes,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Tenant) Reset() {
@@ -543,6 +553,41 @@ func (x *Tenant) GetImageRegistries() []*ImageRegistry {
 		return x.ImageRegistries
 	}
 	return nil
+}
+
+func (x *Tenant) GetMaxPausedSessions() uint32 {
+	if x != nil && x.MaxPausedSessions != nil {
+		return *x.MaxPausedSessions
+	}
+	return 0
+}
+
+func (x *Tenant) GetMaxSnapshots() uint32 {
+	if x != nil && x.MaxSnapshots != nil {
+		return *x.MaxSnapshots
+	}
+	return 0
+}
+
+func (x *Tenant) GetSnapshotLifetime() *durationpb.Duration {
+	if x != nil {
+		return x.SnapshotLifetime
+	}
+	return nil
+}
+
+func (x *Tenant) GetMaxSnapshotLifetime() *durationpb.Duration {
+	if x != nil {
+		return x.MaxSnapshotLifetime
+	}
+	return nil
+}
+
+func (x *Tenant) GetMaxVolumeBytes() uint64 {
+	if x != nil && x.MaxVolumeBytes != nil {
+		return *x.MaxVolumeBytes
+	}
+	return 0
 }
 
 // ImageRegistry is an OCI registry that templates may be imported from.
@@ -659,7 +704,7 @@ const file_glassbox_v1_config_proto_rawDesc = "" +
 	"\x06Output\x12(\n" +
 	"\rsession_bytes\x18\x01 \x01(\x04H\x00R\fsessionBytes\x88\x01\x01\x12A\n" +
 	"\tretention\x18\x02 \x01(\v2\x19.google.protobuf.DurationB\b\xbaH\x05\xaa\x01\x022\x00R\tretentionB\x10\n" +
-	"\x0e_session_bytes\"\xd8\x04\n" +
+	"\x0e_session_bytes\"\xde\a\n" +
 	"\x06Tenant\x12/\n" +
 	"\fmax_sessions\x18\x01 \x01(\rB\a\xbaH\x04*\x02(\x01H\x00R\vmaxSessions\x88\x01\x01\x12:\n" +
 	"\x0edefault_limits\x18\x02 \x01(\v2\x13.glassbox.v1.LimitsR\rdefaultLimits\x122\n" +
@@ -670,11 +715,21 @@ const file_glassbox_v1_config_proto_rawDesc = "" +
 	"\x0emax_open_calls\x18\x06 \x01(\rB\a\xbaH\x04*\x02(\x01H\x02R\fmaxOpenCalls\x88\x01\x01\x12A\n" +
 	"\tretention\x18\a \x01(\v2\x19.google.protobuf.DurationB\b\xbaH\x05\xaa\x01\x022\x00R\tretention\x121\n" +
 	"\x12max_template_bytes\x18\x14 \x01(\x04H\x03R\x10maxTemplateBytes\x88\x01\x01\x12E\n" +
-	"\x10image_registries\x18\x15 \x03(\v2\x1a.glassbox.v1.ImageRegistryR\x0fimageRegistriesB\x0f\n" +
+	"\x10image_registries\x18\x15 \x03(\v2\x1a.glassbox.v1.ImageRegistryR\x0fimageRegistries\x123\n" +
+	"\x13max_paused_sessions\x18\x16 \x01(\rH\x04R\x11maxPausedSessions\x88\x01\x01\x122\n" +
+	"\rmax_snapshots\x18Z \x01(\rB\b\xbaH\x05*\x03\x18\xe8\aH\x05R\fmaxSnapshots\x88\x01\x01\x12R\n" +
+	"\x11snapshot_lifetime\x18[ \x01(\v2\x19.google.protobuf.DurationB\n" +
+	"\xbaH\a\xaa\x01\x042\x02\b\x01R\x10snapshotLifetime\x12Y\n" +
+	"\x15max_snapshot_lifetime\x18\\ \x01(\v2\x19.google.protobuf.DurationB\n" +
+	"\xbaH\a\xaa\x01\x042\x02\b\x01R\x13maxSnapshotLifetime\x12-\n" +
+	"\x10max_volume_bytes\x18F \x01(\x04H\x06R\x0emaxVolumeBytes\x88\x01\x01B\x0f\n" +
 	"\r_max_sessionsB\x16\n" +
 	"\x14_requests_per_secondB\x11\n" +
 	"\x0f_max_open_callsB\x15\n" +
-	"\x13_max_template_bytes\"\xd0\x01\n" +
+	"\x13_max_template_bytesB\x16\n" +
+	"\x14_max_paused_sessionsB\x10\n" +
+	"\x0e_max_snapshotsB\x13\n" +
+	"\x11_max_volume_bytes\"\xd0\x01\n" +
 	"\rImageRegistry\x12=\n" +
 	"\x03url\x18\x01 \x01(\tB+\xbaH(r&2$^https?://[^/@?#]+(/[a-z0-9._/-]*)?$R\x03url\x12?\n" +
 	"\tredirects\x18\x02 \x03(\tB!\xbaH\x1e\x92\x01\x1b\"\x19r\x172\x15^https?://[^/@?#]+/?$R\tredirects\x12\x1a\n" +
@@ -726,12 +781,14 @@ var file_glassbox_v1_config_proto_depIdxs = []int32{
 	9,  // 14: glassbox.v1.Tenant.policy:type_name -> glassbox.v1.Policy
 	8,  // 15: glassbox.v1.Tenant.retention:type_name -> google.protobuf.Duration
 	6,  // 16: glassbox.v1.Tenant.image_registries:type_name -> glassbox.v1.ImageRegistry
-	5,  // 17: glassbox.v1.Config.TenantsEntry.value:type_name -> glassbox.v1.Tenant
-	18, // [18:18] is the sub-list for method output_type
-	18, // [18:18] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	8,  // 17: glassbox.v1.Tenant.snapshot_lifetime:type_name -> google.protobuf.Duration
+	8,  // 18: glassbox.v1.Tenant.max_snapshot_lifetime:type_name -> google.protobuf.Duration
+	5,  // 19: glassbox.v1.Config.TenantsEntry.value:type_name -> glassbox.v1.Tenant
+	20, // [20:20] is the sub-list for method output_type
+	20, // [20:20] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_glassbox_v1_config_proto_init() }

@@ -1134,6 +1134,120 @@ func (*RemoveFileResponse) Descriptor() ([]byte, []int) {
 	return file_glassbox_v1_file_proto_rawDescGZIP(), []int{18}
 }
 
+type SalvageRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	SessionId string                 `protobuf:"bytes,1,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	// Only this file or folder, with no link followed; "/" by default.
+	Path          string `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SalvageRequest) Reset() {
+	*x = SalvageRequest{}
+	mi := &file_glassbox_v1_file_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SalvageRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SalvageRequest) ProtoMessage() {}
+
+func (x *SalvageRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_glassbox_v1_file_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SalvageRequest.ProtoReflect.Descriptor instead.
+func (*SalvageRequest) Descriptor() ([]byte, []int) {
+	return file_glassbox_v1_file_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *SalvageRequest) GetSessionId() string {
+	if x != nil {
+		return x.SessionId
+	}
+	return ""
+}
+
+func (x *SalvageRequest) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+type SalvageResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The tar file's bytes, and its files, folders and links. Set in the first message.
+	Size          uint64 `protobuf:"varint,1,opt,name=size,proto3" json:"size,omitempty"`
+	Entries       uint64 `protobuf:"varint,2,opt,name=entries,proto3" json:"entries,omitempty"`
+	Data          []byte `protobuf:"bytes,3,opt,name=data,proto3" json:"data,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SalvageResponse) Reset() {
+	*x = SalvageResponse{}
+	mi := &file_glassbox_v1_file_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SalvageResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SalvageResponse) ProtoMessage() {}
+
+func (x *SalvageResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_glassbox_v1_file_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SalvageResponse.ProtoReflect.Descriptor instead.
+func (*SalvageResponse) Descriptor() ([]byte, []int) {
+	return file_glassbox_v1_file_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *SalvageResponse) GetSize() uint64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
+func (x *SalvageResponse) GetEntries() uint64 {
+	if x != nil {
+		return x.Entries
+	}
+	return 0
+}
+
+func (x *SalvageResponse) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
 var File_glassbox_v1_file_proto protoreflect.FileDescriptor
 
 const file_glassbox_v1_file_proto_rawDesc = "" +
@@ -1224,13 +1338,22 @@ const file_glassbox_v1_file_proto_rawDesc = "" +
 	"\x04path\x18\x02 \x01(\tB\x0f\xbaH\fr\n" +
 	"(\x80 :\x01/\xba\x01\x01\x00R\x04path\x12\x1c\n" +
 	"\trecursive\x18\x03 \x01(\bR\trecursive\"\x14\n" +
-	"\x12RemoveFileResponse*~\n" +
+	"\x12RemoveFileResponse\"n\n" +
+	"\x0eSalvageRequest\x124\n" +
+	"\n" +
+	"session_id\x18\x01 \x01(\tB\x15\xbaH\x12r\x102\x0e^[0-9a-f]{32}$R\tsessionId\x12&\n" +
+	"\x04path\x18\x02 \x01(\tB\x12\xbaH\x0f\xd8\x01\x01r\n" +
+	"(\x80 :\x01/\xba\x01\x01\x00R\x04path\"S\n" +
+	"\x0fSalvageResponse\x12\x12\n" +
+	"\x04size\x18\x01 \x01(\x04R\x04size\x12\x18\n" +
+	"\aentries\x18\x02 \x01(\x04R\aentries\x12\x12\n" +
+	"\x04data\x18\x03 \x01(\fR\x04data*~\n" +
 	"\bFileType\x12\x19\n" +
 	"\x15FILE_TYPE_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11FILE_TYPE_REGULAR\x10\x01\x12\x14\n" +
 	"\x10FILE_TYPE_FOLDER\x10\x02\x12\x15\n" +
 	"\x11FILE_TYPE_SYMLINK\x10\x03\x12\x13\n" +
-	"\x0fFILE_TYPE_OTHER\x10\x042\xb1\x05\n" +
+	"\x0fFILE_TYPE_OTHER\x10\x042\xf9\x05\n" +
 	"\vFileService\x12C\n" +
 	"\x06Upload\x12\x1a.glassbox.v1.UploadRequest\x1a\x1b.glassbox.v1.UploadResponse(\x01\x12I\n" +
 	"\bDownload\x12\x1c.glassbox.v1.DownloadRequest\x1a\x1d.glassbox.v1.DownloadResponse0\x01\x12J\n" +
@@ -1243,7 +1366,8 @@ const file_glassbox_v1_file_proto_rawDesc = "" +
 	"MakeFolder\x12\x1e.glassbox.v1.MakeFolderRequest\x1a\x1f.glassbox.v1.MakeFolderResponse\x12G\n" +
 	"\bMoveFile\x12\x1c.glassbox.v1.MoveFileRequest\x1a\x1d.glassbox.v1.MoveFileResponse\x12M\n" +
 	"\n" +
-	"RemoveFile\x12\x1e.glassbox.v1.RemoveFileRequest\x1a\x1f.glassbox.v1.RemoveFileResponseB@Z>github.com/glassbox/glassbox/proto/glassbox/v1;glassboxv1b\x06proto3"
+	"RemoveFile\x12\x1e.glassbox.v1.RemoveFileRequest\x1a\x1f.glassbox.v1.RemoveFileResponse\x12F\n" +
+	"\aSalvage\x12\x1b.glassbox.v1.SalvageRequest\x1a\x1c.glassbox.v1.SalvageResponse0\x01B@Z>github.com/glassbox/glassbox/proto/glassbox/v1;glassboxv1b\x06proto3"
 
 var (
 	file_glassbox_v1_file_proto_rawDescOnce sync.Once
@@ -1258,7 +1382,7 @@ func file_glassbox_v1_file_proto_rawDescGZIP() []byte {
 }
 
 var file_glassbox_v1_file_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_glassbox_v1_file_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_glassbox_v1_file_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_glassbox_v1_file_proto_goTypes = []any{
 	(FileType)(0),                 // 0: glassbox.v1.FileType
 	(*FileInfo)(nil),              // 1: glassbox.v1.FileInfo
@@ -1280,15 +1404,17 @@ var file_glassbox_v1_file_proto_goTypes = []any{
 	(*MoveFileResponse)(nil),      // 17: glassbox.v1.MoveFileResponse
 	(*RemoveFileRequest)(nil),     // 18: glassbox.v1.RemoveFileRequest
 	(*RemoveFileResponse)(nil),    // 19: glassbox.v1.RemoveFileResponse
-	(*timestamppb.Timestamp)(nil), // 20: google.protobuf.Timestamp
-	(*Content)(nil),               // 21: glassbox.v1.Content
+	(*SalvageRequest)(nil),        // 20: glassbox.v1.SalvageRequest
+	(*SalvageResponse)(nil),       // 21: glassbox.v1.SalvageResponse
+	(*timestamppb.Timestamp)(nil), // 22: google.protobuf.Timestamp
+	(*Content)(nil),               // 23: glassbox.v1.Content
 }
 var file_glassbox_v1_file_proto_depIdxs = []int32{
 	0,  // 0: glassbox.v1.FileInfo.type:type_name -> glassbox.v1.FileType
-	20, // 1: glassbox.v1.FileInfo.modify_time:type_name -> google.protobuf.Timestamp
+	22, // 1: glassbox.v1.FileInfo.modify_time:type_name -> google.protobuf.Timestamp
 	1,  // 2: glassbox.v1.UploadRequest.file:type_name -> glassbox.v1.FileInfo
 	1,  // 3: glassbox.v1.DownloadResponse.file:type_name -> glassbox.v1.FileInfo
-	21, // 4: glassbox.v1.WriteFileResponse.content:type_name -> glassbox.v1.Content
+	23, // 4: glassbox.v1.WriteFileResponse.content:type_name -> glassbox.v1.Content
 	1,  // 5: glassbox.v1.ReadFileResponse.file:type_name -> glassbox.v1.FileInfo
 	1,  // 6: glassbox.v1.ListFolderResponse.files:type_name -> glassbox.v1.FileInfo
 	1,  // 7: glassbox.v1.StatFileResponse.file:type_name -> glassbox.v1.FileInfo
@@ -1301,17 +1427,19 @@ var file_glassbox_v1_file_proto_depIdxs = []int32{
 	14, // 14: glassbox.v1.FileService.MakeFolder:input_type -> glassbox.v1.MakeFolderRequest
 	16, // 15: glassbox.v1.FileService.MoveFile:input_type -> glassbox.v1.MoveFileRequest
 	18, // 16: glassbox.v1.FileService.RemoveFile:input_type -> glassbox.v1.RemoveFileRequest
-	3,  // 17: glassbox.v1.FileService.Upload:output_type -> glassbox.v1.UploadResponse
-	5,  // 18: glassbox.v1.FileService.Download:output_type -> glassbox.v1.DownloadResponse
-	7,  // 19: glassbox.v1.FileService.WriteFile:output_type -> glassbox.v1.WriteFileResponse
-	9,  // 20: glassbox.v1.FileService.ReadFile:output_type -> glassbox.v1.ReadFileResponse
-	11, // 21: glassbox.v1.FileService.ListFolder:output_type -> glassbox.v1.ListFolderResponse
-	13, // 22: glassbox.v1.FileService.StatFile:output_type -> glassbox.v1.StatFileResponse
-	15, // 23: glassbox.v1.FileService.MakeFolder:output_type -> glassbox.v1.MakeFolderResponse
-	17, // 24: glassbox.v1.FileService.MoveFile:output_type -> glassbox.v1.MoveFileResponse
-	19, // 25: glassbox.v1.FileService.RemoveFile:output_type -> glassbox.v1.RemoveFileResponse
-	17, // [17:26] is the sub-list for method output_type
-	8,  // [8:17] is the sub-list for method input_type
+	20, // 17: glassbox.v1.FileService.Salvage:input_type -> glassbox.v1.SalvageRequest
+	3,  // 18: glassbox.v1.FileService.Upload:output_type -> glassbox.v1.UploadResponse
+	5,  // 19: glassbox.v1.FileService.Download:output_type -> glassbox.v1.DownloadResponse
+	7,  // 20: glassbox.v1.FileService.WriteFile:output_type -> glassbox.v1.WriteFileResponse
+	9,  // 21: glassbox.v1.FileService.ReadFile:output_type -> glassbox.v1.ReadFileResponse
+	11, // 22: glassbox.v1.FileService.ListFolder:output_type -> glassbox.v1.ListFolderResponse
+	13, // 23: glassbox.v1.FileService.StatFile:output_type -> glassbox.v1.StatFileResponse
+	15, // 24: glassbox.v1.FileService.MakeFolder:output_type -> glassbox.v1.MakeFolderResponse
+	17, // 25: glassbox.v1.FileService.MoveFile:output_type -> glassbox.v1.MoveFileResponse
+	19, // 26: glassbox.v1.FileService.RemoveFile:output_type -> glassbox.v1.RemoveFileResponse
+	21, // 27: glassbox.v1.FileService.Salvage:output_type -> glassbox.v1.SalvageResponse
+	18, // [18:28] is the sub-list for method output_type
+	8,  // [8:18] is the sub-list for method input_type
 	8,  // [8:8] is the sub-list for extension type_name
 	8,  // [8:8] is the sub-list for extension extendee
 	0,  // [0:8] is the sub-list for field type_name
@@ -1331,7 +1459,7 @@ func file_glassbox_v1_file_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_glassbox_v1_file_proto_rawDesc), len(file_glassbox_v1_file_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   19,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

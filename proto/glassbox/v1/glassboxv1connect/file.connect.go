@@ -51,6 +51,8 @@ const (
 	FileServiceMoveFileProcedure = "/glassbox.v1.FileService/MoveFile"
 	// FileServiceRemoveFileProcedure is the fully-qualified name of the FileService's RemoveFile RPC.
 	FileServiceRemoveFileProcedure = "/glassbox.v1.FileService/RemoveFile"
+	// FileServiceSalvageProcedure is the fully-qualified name of the FileService's Salvage RPC.
+	FileServiceSalvageProcedure = "/glassbox.v1.FileService/Salvage"
 )
 
 // FileServiceClient is a client for the glassbox.v1.FileService service.
@@ -74,6 +76,9 @@ type FileServiceClient interface {
 	// As rename(2), making missing parents.
 	MoveFile(context.Context, *v1.MoveFileRequest) (*v1.MoveFileResponse, error)
 	RemoveFile(context.Context, *v1.RemoveFileRequest) (*v1.RemoveFileResponse, error)
+	// Sends what a paused session has written, as a tar file, and leaves it
+	// paused. It needs no VM, and so works where a resume does not.
+	Salvage(context.Context, *v1.SalvageRequest) (*connect.ServerStreamForClient[v1.SalvageResponse], error)
 }
 
 // NewFileServiceClient constructs a client for the glassbox.v1.FileService service. By default, it
@@ -141,6 +146,12 @@ func NewFileServiceClient(httpClient connect.HTTPClient, baseURL string, opts ..
 			connect.WithSchema(fileServiceMethods.ByName("RemoveFile")),
 			connect.WithClientOptions(opts...),
 		),
+		salvage: connect.NewClient[v1.SalvageRequest, v1.SalvageResponse](
+			httpClient,
+			baseURL+FileServiceSalvageProcedure,
+			connect.WithSchema(fileServiceMethods.ByName("Salvage")),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
@@ -155,6 +166,7 @@ type fileServiceClient struct {
 	makeFolder *connect.Client[v1.MakeFolderRequest, v1.MakeFolderResponse]
 	moveFile   *connect.Client[v1.MoveFileRequest, v1.MoveFileResponse]
 	removeFile *connect.Client[v1.RemoveFileRequest, v1.RemoveFileResponse]
+	salvage    *connect.Client[v1.SalvageRequest, v1.SalvageResponse]
 }
 
 // Upload calls glassbox.v1.FileService.Upload.
@@ -230,6 +242,11 @@ func (c *fileServiceClient) RemoveFile(ctx context.Context, req *v1.RemoveFileRe
 	return nil, err
 }
 
+// Salvage calls glassbox.v1.FileService.Salvage.
+func (c *fileServiceClient) Salvage(ctx context.Context, req *v1.SalvageRequest) (*connect.ServerStreamForClient[v1.SalvageResponse], error) {
+	return c.salvage.CallServerStream(ctx, connect.NewRequest(req))
+}
+
 // FileServiceHandler is an implementation of the glassbox.v1.FileService service.
 type FileServiceHandler interface {
 	// Takes any number of files, folders and links, and makes missing parents.
@@ -251,6 +268,9 @@ type FileServiceHandler interface {
 	// As rename(2), making missing parents.
 	MoveFile(context.Context, *v1.MoveFileRequest) (*v1.MoveFileResponse, error)
 	RemoveFile(context.Context, *v1.RemoveFileRequest) (*v1.RemoveFileResponse, error)
+	// Sends what a paused session has written, as a tar file, and leaves it
+	// paused. It needs no VM, and so works where a resume does not.
+	Salvage(context.Context, *v1.SalvageRequest, *connect.ServerStream[v1.SalvageResponse]) error
 }
 
 // NewFileServiceHandler builds an HTTP handler from the service implementation. It returns the path
@@ -314,6 +334,12 @@ func NewFileServiceHandler(svc FileServiceHandler, opts ...connect.HandlerOption
 		connect.WithSchema(fileServiceMethods.ByName("RemoveFile")),
 		connect.WithHandlerOptions(opts...),
 	)
+	fileServiceSalvageHandler := connect.NewServerStreamHandlerSimple(
+		FileServiceSalvageProcedure,
+		svc.Salvage,
+		connect.WithSchema(fileServiceMethods.ByName("Salvage")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/glassbox.v1.FileService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case FileServiceUploadProcedure:
@@ -334,6 +360,8 @@ func NewFileServiceHandler(svc FileServiceHandler, opts ...connect.HandlerOption
 			fileServiceMoveFileHandler.ServeHTTP(w, r)
 		case FileServiceRemoveFileProcedure:
 			fileServiceRemoveFileHandler.ServeHTTP(w, r)
+		case FileServiceSalvageProcedure:
+			fileServiceSalvageHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -377,4 +405,8 @@ func (UnimplementedFileServiceHandler) MoveFile(context.Context, *v1.MoveFileReq
 
 func (UnimplementedFileServiceHandler) RemoveFile(context.Context, *v1.RemoveFileRequest) (*v1.RemoveFileResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("glassbox.v1.FileService.RemoveFile is not implemented"))
+}
+
+func (UnimplementedFileServiceHandler) Salvage(context.Context, *v1.SalvageRequest, *connect.ServerStream[v1.SalvageResponse]) error {
+	return connect.NewError(connect.CodeUnimplemented, errors.New("glassbox.v1.FileService.Salvage is not implemented"))
 }
