@@ -42,7 +42,7 @@ test: setup-test build bin/grpcurl bin/otlpreceiver lint check-generated cross #
 	PYTHONPATH=sdk/python $(VENV)/bin/python -B -m unittest discover -s sdk/python/tests
 
 test-slow: setup-go setup-run build bin/opensearch bin/vault ## Run the sinks against OpenSearch, sign with Vault, and refresh a template; needs micromamba
-	GLASSBOX_TEST_SLOW=1 GLASSBOX_TEST_VM=1 $(GO) test -count=1 -run TestRefresh ./test
+	GLASSBOX_TEST_SLOW=1 GLASSBOX_TEST_VM=1 $(GO) test -count=1 -run 'TestRefresh|TestARecipeInstallsFromNpm' ./test
 	GLASSBOX_TEST_SLOW=1 $(GO) test -count=1 -run Vault ./cmd/glassbox
 	GLASSBOX_TEST_SLOW=1 $(GO) test -count=1 -timeout 30m -run OpenSearch ./export/internal/sink
 

@@ -33,9 +33,18 @@ var (
 func (b sandbox) copyInNode(t *testing.T) {
 	t.Helper()
 	c := b.cli(t)
-	node := strings.TrimSpace(c.program("node", "-p", "process.execPath"))
+	c.must("cp", c.packNode(), b.id+":/tmp/node.tar")
+	b.does(t, unpackNode)
+}
+
+const unpackNode = "tar xf /tmp/node.tar -C / --no-same-owner --no-same-permissions --touch; rm /tmp/node.tar"
+
+// packNode returns the path of a tar file with this host's node and npm.
+func (h *host) packNode() string {
+	t := h.t
+	node := strings.TrimSpace(h.program("node", "-p", "process.execPath"))
 	npm := succeeds(filepath.EvalSymlinks(succeeds(exec.LookPath("npm"))(t)))(t)
-	file := succeeds(os.Create(filepath.Join(c.dir, "node.tar")))(t)
+	file := succeeds(os.Create(filepath.Join(h.dir, "node.tar")))(t)
 	defer file.Close()
 	archive := tar.NewWriter(file)
 	add := func(name string, content []byte) {
@@ -44,7 +53,7 @@ func (b sandbox) copyInNode(t *testing.T) {
 	}
 
 	add("/opt/node/node", succeeds(os.ReadFile(node))(t))
-	for _, library := range loadedByNode.FindAllStringSubmatch(c.program("ldd", node), -1) {
+	for _, library := range loadedByNode.FindAllStringSubmatch(h.program("ldd", node), -1) {
 		add("/opt/node/"+filepath.Base(library[1]), succeeds(os.ReadFile(library[1]))(t))
 	}
 	add("/usr/local/bin/node", []byte(nodeWrapper))
@@ -54,7 +63,7 @@ func (b sandbox) copyInNode(t *testing.T) {
 	root := filepath.Dir(filepath.Dir(npm))
 	needed := func(string) bool { return true }
 	if filepath.Dir(root) == debianModules {
-		root, needed = debianModules, c.modulesThatNpmLoads()
+		root, needed = debianModules, h.modulesThatNpmLoads()
 	}
 	succeeds(0, filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
 		switch {
@@ -68,9 +77,7 @@ func (b sandbox) copyInNode(t *testing.T) {
 		return nil
 	}))(t)
 	succeeds(0, archive.Close())(t)
-
-	c.must("cp", "node.tar", b.id+":/tmp/node.tar")
-	b.does(t, "tar xf /tmp/node.tar -C / --no-same-owner --no-same-permissions --touch; rm /tmp/node.tar")
+	return file.Name()
 }
 
 // rehearsal sends every connection to loopback, and prints the files that node loaded.
