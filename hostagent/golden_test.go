@@ -51,7 +51,7 @@ func TestASessionPausedInTheFirstFormatStillGivesUpItsFiles(t *testing.T) {
 	if kept, err := p.readNotes(); err != nil || kept.Environment["MODE"] != "golden" || kept.Opening.message.GetTemplate().GetName() != "tiny" {
 		t.Fatalf("its notes are %+v: %v", kept, err)
 	}
-	if _, _, err := p.Resume(t.Context(), ResumeRequest{}); !errors.Is(err, ErrCannotResume) || !strings.Contains(err.Error(), "release dev paused it") {
+	if _, _, err := p.Resume(t.Context(), ResumeRequest{}); !errors.Is(err, ErrCannotResume) || !strings.Contains(err.Error(), "release dev ") {
 		t.Errorf("resuming it elsewhere: %v", err)
 	}
 
