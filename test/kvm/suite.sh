@@ -17,7 +17,6 @@ conforms() (
 )
 
 failed=()
-conforms qemu-kvm || failed+=(qemu-kvm)
 if firecracker=$(command -v "${FIRECRACKER:-firecracker}"); then
 	ln -s "$(readlink -f "$firecracker")" "$scratch/firecracker"
 	conforms firecracker || failed+=(firecracker)
@@ -25,6 +24,7 @@ else
 	echo "test-kvm: ${FIRECRACKER:-firecracker} was not found; put Firecracker on PATH, or set FIRECRACKER to its binary" >&2
 	failed+=(firecracker)
 fi
+conforms qemu-kvm || failed+=(qemu-kvm)
 if ((${#failed[@]} > 0)); then
 	echo "test-kvm: failed: ${failed[*]}" >&2
 	exit 1

@@ -39,6 +39,7 @@ func succeeds[T any](value T, err error) func(*testing.T) T {
 // host runs one runtime, with a ledger, and the only servers that it can reach.
 type host struct {
 	*hostagent.Host
+	data     string
 	records  *ledger.Ledger
 	world    *testworld.World
 	progress bytes.Buffer
@@ -52,15 +53,15 @@ func newHost(t *testing.T, runtime string) *host {
 			t.Setenv(name, "")
 		}
 	}
-	h, data := &host{}, t.TempDir()
+	h := &host{data: t.TempDir()}
 	config := hostagent.Config{
-		DataDir: data, Runtime: runtime, Version: "conformance", Progress: t.Output(),
+		DataDir: h.data, Runtime: runtime, Version: "conformance", Progress: t.Output(),
 		GuestInit: succeeds(os.ReadFile("../../../cmd/glassbox/embedded/glassbox-init"))(t),
 	}
 	config.CacheDir, config.Progress = cacheWithoutSnapshots(t, config), &h.progress
 	h.Host = succeeds(hostagent.NewHost(config))(t)
 	t.Cleanup(h.Close)
-	h.records = succeeds(ledger.Open(t.Context(), data))(t)
+	h.records = succeeds(ledger.Open(t.Context(), h.data))(t)
 	t.Cleanup(func() { h.records.Close() })
 	h.world = succeeds(testworld.Start())(t)
 	t.Cleanup(func() { h.world.Close() })
@@ -101,6 +102,10 @@ func (h *host) start(t *testing.T, limits *glassboxv1.Limits) session {
 			Network: &glassboxv1.NetworkPolicy{Allow: []*glassboxv1.NetworkRule{h.world.Allow(testworld.APIHost)}},
 		},
 	}))(t)
+	return h.own(t, s)
+}
+
+func (h *host) own(t *testing.T, s *hostagent.Session) session {
 	t.Cleanup(func() { _, _, _ = s.Close(hostagent.ReasonDestroyed) }) // tests that care have closed it already
 	return session{s, h}
 }
@@ -186,7 +191,8 @@ func (s session) end(t *testing.T, reason string) (*glassboxv1.SessionClose, led
 
 func (s session) vmm(t *testing.T) *os.Process {
 	t.Helper()
-	return succeeds(os.FindProcess(int(s.only(t, event.VMStart).GetVmStart().GetHostPid())))(t)
+	starts := s.events(t, event.VMStart)
+	return succeeds(os.FindProcess(int(starts[len(starts)-1].GetVmStart().GetHostPid())))(t)
 }
 
 func (s session) vmmRuns(t *testing.T) bool {

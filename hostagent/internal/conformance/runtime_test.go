@@ -44,6 +44,7 @@ func TestRuntimeConforms(t *testing.T) {
 	others.Go(func() {
 		t.Run("limits hold", h.enforcesLimits)
 		t.Run("a killed VMM ends its session and leaves a record", h.survivesAKilledVMM)
+		t.Run("a paused session goes on as it was", h.pausesAndResumes)
 	})
 	if runtime.NumCPU() == 1 {
 		others.Wait() // two guests on one emulated CPU miss their heartbeats
