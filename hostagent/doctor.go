@@ -13,18 +13,17 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/docker/go-units"
 	"golang.org/x/sys/unix"
 
 	"github.com/glassbox/glassbox/collectors/disk"
 	"github.com/glassbox/glassbox/collectors/hostkernel"
-	"github.com/glassbox/glassbox/hostagent/internal/firecracker"
 	"github.com/glassbox/glassbox/hostagent/internal/machine"
 	"github.com/glassbox/glassbox/hostagent/internal/qemu"
 	"github.com/glassbox/glassbox/hostagent/internal/template"
 	"github.com/glassbox/glassbox/internal/jail"
+	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
 )
 
 // Health is how a Check came out.
@@ -54,17 +53,13 @@ func Diagnose(ctx context.Context, config Config) []Check {
 		checks = append(checks, Check{"guest", Broken, errNoGuest.Error()})
 	}
 	noKVM := machine.CheckKVM()
-	checks = append(checks, judge("KVM", "usable", noKVM, Lacking), checkFirecracker(config.Firecracker))
+	checks = append(checks, judge("KVM", "usable", noKVM, Lacking))
+	driver, runtimes := checkRuntimes(ctx, config.Firecracker, noKVM == nil)
+	checks = append(checks, runtimes...)
 	store := config.store()
 	_, hasImage := store.ImageDir()
-	hasSnapshot := false
-	if driver, err := qemu.New(noKVM == nil); err != nil {
-		checks = append(checks, Check{"QEMU", Broken, err.Error()})
-	} else {
-		checks = append(checks, checkRuntime(ctx, driver)...)
-		limits, _ := CompleteLimits(nil) // the defaults are within bounds
-		hasSnapshot = store.Has(driver, template.SizeFor(limits))
-	}
+	limits, _ := CompleteLimits(nil) // the defaults are within bounds
+	hasSnapshot := driver != nil && store.Has(driver, template.SizeFor(limits))
 	checks = append(checks, checkHostKernel())
 	checks = append(checks, checkTemplate(store.Dir, hasImage, hasSnapshot)...)
 	const forSmallSession = 8 << 20
@@ -78,32 +73,35 @@ func judge(name, sound string, problem error, otherwise Health) Check {
 	return Check{name, Sound, sound}
 }
 
-// checkFirecracker does not run it: "auto" never would.
-func checkFirecracker(path string) Check {
-	if _, err := firecracker.New(path); err != nil {
-		return Check{"Firecracker", Lacking, "untested, and not used: " + err.Error()}
-	}
-	return Check{"Firecracker", Lacking, "untested, so auto does not choose it; check it with `make test-kvm`, then use --runtime firecracker"}
-}
-
 var jailRemedies = map[string]string{
-	jail.LayerUID:        "QEMU runs as you; run Glassbox as root to give it a uid of its own",
+	jail.LayerUID:        "the VMM runs as you; run Glassbox as root to give it a uid of its own",
 	jail.LayerNamespaces: "QEMU can see this host's files and network; allow user namespaces (sysctl user.max_user_namespaces, or AppArmor), or run as root outside a container",
-	jail.LayerCgroup:     "QEMU's own memory and CPU are not capped; run as root, with /sys/fs/cgroup writable",
+	jail.LayerCgroup:     "the VMM's own memory and CPU are not capped; run as root, with /sys/fs/cgroup writable",
 }
 
-func checkRuntime(ctx context.Context, driver *qemu.Driver) []Check {
-	ctx, cancel := context.WithTimeoutCause(ctx, 30*time.Second, errors.New("no answer"))
-	defer cancel()
-	runtime, err := driver.Probe(ctx)
-	if err != nil {
-		return []Check{{"QEMU", Broken, fmt.Sprintf("does not start in its jail: %v; install your system's qemu-system-x86, version 7.2 or later", err)}}
+// checkRuntimes also returns the driver that "auto" would choose, if any.
+func checkRuntimes(ctx context.Context, firecrackerPath string, kvm bool) (machine.Driver, []Check) {
+	preferred, runtime, err := workingFirecracker(ctx, firecrackerPath)
+	if err == nil {
+		return preferred, checkRuntime("Firecracker", runtime)
 	}
+	checks := []Check{{"Firecracker", Lacking, "not used: " + err.Error()}}
+	driver, err := qemu.New(kvm)
+	if err != nil {
+		return nil, append(checks, Check{"QEMU", Broken, err.Error()})
+	}
+	if runtime, err = probe(ctx, driver.Probe); err != nil {
+		return driver, append(checks, Check{"QEMU", Broken, fmt.Sprintf("does not start in its jail: %v; install your system's qemu-system-x86, version 7.2 or later", err)})
+	}
+	return driver, append(checks, checkRuntime("QEMU", runtime)...)
+}
+
+func checkRuntime(name string, runtime *glassboxv1.Runtime) []Check {
 	isolation := Check{"isolation", Sound, "kvm: hardware virtualization"}
 	if runtime.GetIsolation() != machine.KVM {
 		isolation = Check{"isolation", Lacking, "emulated: slower, and not a security boundary; use a host with KVM for hostile code"}
 	}
-	checks := []Check{isolation, {"QEMU", Sound, "version " + runtime.GetVersion()}, {"jail", Sound, strings.Join(runtime.GetJail(), ", ")}}
+	checks := []Check{isolation, {name, Sound, "version " + runtime.GetVersion()}, {"jail", Sound, strings.Join(runtime.GetJail(), ", ")}}
 	for _, layer := range runtime.GetJailMissing() {
 		checks = append(checks, Check{"jail", Lacking, "no " + layer + ": " + jailRemedies[layer]})
 	}
@@ -113,10 +111,10 @@ func checkRuntime(ctx context.Context, driver *qemu.Driver) []Check {
 func checkHostKernel() Check {
 	sensor, err := hostkernel.Load()
 	if err != nil {
-		return Check{"host kernel", Lacking, "cannot watch QEMU for an escape: " + err.Error()}
+		return Check{"host kernel", Lacking, "cannot watch the VMM for an escape: " + err.Error()}
 	}
 	sensor.Close()
-	return Check{"host kernel", Sound, "watches QEMU for an escape"}
+	return Check{"host kernel", Sound, "watches the VMM for an escape"}
 }
 
 // checkTemplate holds a missing tool against the host only while it is needed.

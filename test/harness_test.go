@@ -39,6 +39,8 @@ func newHost(t *testing.T) *host {
 	h := &host{t: t, dir: t.TempDir(), binary: binary}
 	h.data = filepath.Join(h.dir, "data")
 	h.env = append(os.Environ(), "GLASSBOX_DATA="+h.data, "XDG_STATE_HOME="+filepath.Join(h.dir, "state"))
+	// Many of these tests look into QEMU, so "auto" must not find Firecracker.
+	h.env = append(h.env, "GLASSBOX_FIRECRACKER="+os.DevNull)
 	return h
 }
 
