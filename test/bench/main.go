@@ -26,15 +26,18 @@ import (
 	"github.com/glassbox/glassbox/test/bench/paired"
 )
 
+// defaultRuntime is QEMU, under KVM where there is one.
+const defaultRuntime = "qemu"
+
 type benchmark struct {
-	name string
-	run  func(context.Context, *bench) error
+	name, runtime string
+	run           func(context.Context, *bench) error
 }
 
 var benchmarks []benchmark
 
 func register(name string, run func(context.Context, *bench) error) {
-	benchmarks = append(benchmarks, benchmark{name, run})
+	benchmarks = append(benchmarks, benchmark{name, defaultRuntime, run})
 }
 
 // bench is what a running benchmark reports to.
@@ -43,7 +46,9 @@ type bench struct {
 	dir string
 	// pairs, if not 0, overrides the number that each comparison asks for.
 	pairs int
-	rows  [][]string
+	// runtime is the VMM of every session and baseline.
+	runtime string
+	rows    [][]string
 }
 
 // compare adds a row for subject's time over baseline's, which should be at
@@ -124,5 +129,6 @@ func (b *bench) runOne(ctx context.Context, each benchmark) (err error) {
 	if b.dir, err = os.MkdirTemp("", "glassbox-bench-"); err != nil {
 		return err
 	}
+	b.runtime = each.runtime
 	return errors.Join(each.run(ctx, b), os.RemoveAll(b.dir))
 }

@@ -17,12 +17,12 @@ import (
 const mostConcurrent = 50
 
 func init() {
-	register("create-pool", withServerOf("pools: [{count: 1}]", benchCreateFromPool))
-	register("create-snapshot", withServer(benchCreateFromSnapshot))
-	register("concurrent-pool", withServerOf(fmt.Sprintf("pools: [{count: %d}]", mostConcurrent), benchConcurrent("pool", mostConcurrent)))
-	register("concurrent-snapshot", withServer(benchConcurrent("snapshot", 0)))
-	register("idle-snapshot", withServer(benchIdle("snapshot", 0)))
-	register("idle-pool", withServerOf("pools: [{count: 100}]", benchIdle("pool", 100)))
+	registerForEachRuntime("create-pool", withServerOf("pools: [{count: 1}]", benchCreateFromPool))
+	registerForEachRuntime("create-snapshot", withServer(benchCreateFromSnapshot))
+	registerForEachRuntime("concurrent-pool", withServerOf(fmt.Sprintf("pools: [{count: %d}]", mostConcurrent), benchConcurrent("pool", mostConcurrent)))
+	registerForEachRuntime("concurrent-snapshot", withServer(benchConcurrent("snapshot", 0)))
+	registerForEachRuntime("idle-snapshot", withServer(benchIdle("snapshot", 0)))
+	registerForEachRuntime("idle-pool", withServerOf("pools: [{count: 100}]", benchIdle("pool", 100)))
 }
 
 // awaitPool returns once the server has no more VMs to start.

@@ -46,7 +46,7 @@ func withServerOf(lines string, run func(context.Context, *bench, *server) error
 			return err
 		}
 		config := filepath.Join(b.dir, "config.yaml")
-		if err := os.WriteFile(config, []byte("listen: 127.0.0.1:0\ndrain_timeout: 0s\ncapacity: {queue_wait: 10m}\n"+lines), 0o644); err != nil {
+		if err := os.WriteFile(config, []byte("listen: 127.0.0.1:0\ndrain_timeout: 0s\ncapacity: {queue_wait: 10m}\nruntime: "+b.runtime+"\n"+lines), 0o644); err != nil {
 			return err
 		}
 		s.cmd = command("serve", "--config", config)

@@ -37,7 +37,7 @@ func (b *bench) startBaseline(ctx context.Context, guestInit string, live bool) 
 		return nil, err
 	}
 	cmd := exec.CommandContext(ctx, program, "-init", guestInit, "-cache", cache, "-scratch", b.dir,
-		"-mirror", os.Getenv("GLASSBOX_DEBIAN_MIRROR"), fmt.Sprint("-live=", live))
+		"-runtime", b.runtime, "-mirror", os.Getenv("GLASSBOX_DEBIAN_MIRROR"), fmt.Sprint("-live=", live))
 	cmd.Stderr = os.Stderr
 	requests, err := cmd.StdinPipe()
 	if err != nil {

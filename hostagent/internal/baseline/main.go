@@ -1,13 +1,14 @@
 //go:build linux
 
-// Baseline times commands in a bare VM, for test/bench: the same QEMU and
+// Baseline times commands in a bare VM, for test/bench: the same VMM and
 // template as a session's, with no jail, no ledger and no word to the sensor.
 //
 // It reads one argv at a time as a JSON array, runs it, and prints the
 // nanoseconds taken. Each gets a VM of its own, whose restore and kill count.
 // With -live all share one VM, and only the command counts. Nothing drains the
 // sensor, so a live guest that has one is frozen once its ring fills. Each TCP
-// connection, whatever its address, is copied to the same port of the host's loopback.
+// connection, whatever its address, is copied to the same port of the host's loopback;
+// that is on QEMU, as a bare Firecracker has no network.
 package main
 
 import (
@@ -22,6 +23,7 @@ import (
 	"time"
 
 	"github.com/glassbox/glassbox/hostagent"
+	"github.com/glassbox/glassbox/hostagent/internal/firecracker"
 	"github.com/glassbox/glassbox/hostagent/internal/guestclient"
 	"github.com/glassbox/glassbox/hostagent/internal/machine"
 	"github.com/glassbox/glassbox/hostagent/internal/qemu"
@@ -36,14 +38,33 @@ func main() {
 	guestInit := flag.String("init", "", "the `file` of the guest's PID 1")
 	scratch := flag.String("scratch", "", "the `folder` for disks")
 	live := flag.Bool("live", false, "run every command in one VM")
+	runtime := flag.String("runtime", "qemu", "qemu or firecracker")
 	flag.Parse()
-	if err := run(context.Background(), store, *guestInit, *scratch, *live); err != nil {
+	if err := run(context.Background(), store, *runtime, *guestInit, *scratch, *live); err != nil {
 		fmt.Fprintln(os.Stderr, "baseline:", err)
 		os.Exit(1)
 	}
 }
 
-func run(ctx context.Context, store *template.Store, guestInit, scratch string, live bool) (err error) {
+type bareRunner func(ctx context.Context, spec machine.Spec, state *os.File, use func(control, work net.Conn) error) error
+
+func choose(runtime string) (machine.Driver, bareRunner, error) {
+	if runtime == firecracker.Name {
+		driver, err := firecracker.New(os.Getenv("GLASSBOX_FIRECRACKER"))
+		return driver, func(ctx context.Context, spec machine.Spec, state *os.File, use func(control, work net.Conn) error) error {
+			return firecracker.RunBare(ctx, driver, spec, state, use)
+		}, err
+	}
+	driver, err := qemu.New(machine.CheckKVM() == nil)
+	return driver, func(ctx context.Context, spec machine.Spec, state *os.File, use func(control, work net.Conn) error) error {
+		return qemu.RunBare(ctx, driver, spec, state, func(control, work, network net.Conn) error {
+			defer forward(ctx, network)()
+			return use(control, work)
+		})
+	}, err
+}
+
+func run(ctx context.Context, store *template.Store, runtime, guestInit, scratch string, live bool) (err error) {
 	if store.GuestInit, err = os.ReadFile(guestInit); err != nil {
 		return err
 	}
@@ -51,7 +72,7 @@ func run(ctx context.Context, store *template.Store, guestInit, scratch string, 
 	if err != nil {
 		return err
 	}
-	driver, err := qemu.New(machine.CheckKVM() == nil)
+	driver, runBare, err := choose(runtime)
 	if err != nil {
 		return err
 	}
@@ -65,8 +86,7 @@ func run(ctx context.Context, store *template.Store, guestInit, scratch string, 
 		err = template.WithParts(snapshot, scratch, func(spec machine.Spec, state *os.File) error {
 			start := time.Now()
 			defer func() { took = time.Since(start) }()
-			return qemu.RunBare(ctx, driver, spec, state, func(control, work, network net.Conn) error {
-				defer forward(ctx, network)()
+			return runBare(ctx, spec, state, func(control, work net.Conn) error {
 				guest, err := guestclient.New(control, work)
 				if err != nil {
 					return err

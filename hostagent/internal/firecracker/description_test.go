@@ -39,7 +39,7 @@ func TestEveryRequestFitsFirecrackersOwnDescription(t *testing.T) {
 	}
 	var d description
 	must(0, yaml.Unmarshal(must(os.ReadFile(file)), &d))
-	for _, r := range append(boot(machine.Spec{CPUs: 1, RAMBytes: 1 << 30, Volumes: []machine.Drive{{}}}), getVersion, flushMetrics, pause, resume, createSnapshot(ramFD), loadSnapshot) {
+	for _, r := range append(boot(machine.Spec{CPUs: 1, RAMBytes: 1 << 30, Volumes: []machine.Drive{{}}}), getVersion, flushMetrics, pause, resume, createSnapshot(ramFD), loadSnapshot, loadSnapshotWithVsock("")) {
 		found := false
 		for pattern, methods := range d.Paths {
 			operation, has := methods[strings.ToLower(r.method)]

@@ -140,20 +140,35 @@ func (m *vm) readLog(log io.Reader) {
 	}
 }
 
-// greet connects to the API as soon as it listens, and returns Firecracker's version.
-func (m *vm) greet() (string, error) {
-	for wait := 200 * time.Microsecond; m.api == nil; wait = min(wait+wait/4, 50*time.Millisecond) {
-		conn, err := m.Process.Dial(apiSocket)
+// listener is a Firecracker that has been started.
+type listener interface {
+	// Dial connects to one of its sockets.
+	Dial(name string) (net.Conn, error)
+	Done() <-chan struct{}
+}
+
+// dialAPI connects as soon as it listens.
+func dialAPI(vmm listener) (*api, error) {
+	for wait := 200 * time.Microsecond; ; wait = min(wait+wait/4, 50*time.Millisecond) {
+		conn, err := vmm.Dial(apiSocket)
 		if err == nil {
-			m.api = newAPI(conn)
-		} else if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED) {
-			err = m.sleep(wait)
+			return newAPI(conn), nil
+		}
+		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED) {
+			err = sleep(vmm, wait)
 		}
 		if err != nil {
-			return "", err
+			return nil, err
 		}
 	}
-	version, err := m.api.version()
+}
+
+// greet connects to the API, and returns Firecracker's version.
+func (m *vm) greet() (version string, err error) {
+	if m.api, err = dialAPI(m.Process); err != nil {
+		return "", err
+	}
+	version, err = m.api.version()
 	if err == nil && semver.Compare(semver.MajorMinor("v"+version), oldest) < 0 {
 		err = fmt.Errorf("version %.40q is too old; %s", version, Remedy)
 	}
@@ -161,11 +176,11 @@ func (m *vm) greet() (string, error) {
 }
 
 // sleep fails if the VMM ends meanwhile.
-func (m *vm) sleep(wait time.Duration) error {
+func sleep(vmm listener, wait time.Duration) error {
 	select {
 	case <-time.After(wait):
 		return nil
-	case <-m.Process.Done():
+	case <-vmm.Done():
 		return errEnded
 	}
 }

@@ -18,7 +18,7 @@ import (
 // connectChannels waits for as long as the VMM lives.
 func (m *vm) connectChannels() error {
 	for _, channel := range guestwire.Channels {
-		conn, err := m.connect(channel)
+		conn, err := connect(m.Process, channel)
 		if err != nil {
 			return err
 		}
@@ -30,10 +30,10 @@ func (m *vm) connectChannels() error {
 // connect tries until the guest accepts. One that is booting refuses. One that
 // was just restored drops every connection when it sees its vsock device reset,
 // perhaps a new one too, and says nothing of that.
-func (m *vm) connect(channel guestwire.Channel) (net.Conn, error) {
+func connect(vmm listener, channel guestwire.Channel) (net.Conn, error) {
 	patience := 500 * time.Millisecond
 	for wait := time.Millisecond; ; wait = min(2*wait, 100*time.Millisecond) {
-		conn, err := m.Process.Dial(vsockSocket)
+		conn, err := vmm.Dial(vsockSocket)
 		if err != nil {
 			return nil, err
 		}
@@ -46,7 +46,7 @@ func (m *vm) connect(channel guestwire.Channel) (net.Conn, error) {
 		} else if !errors.Is(err, io.EOF) && !errors.Is(err, syscall.ECONNRESET) && !errors.Is(err, syscall.EPIPE) {
 			return nil, err
 		}
-		if err := m.sleep(wait); err != nil {
+		if err := sleep(vmm, wait); err != nil {
 			return nil, err
 		}
 	}
