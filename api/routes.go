@@ -44,6 +44,15 @@ func (s *server) routes() http.Handler {
 	guard(run, auditor)(glassboxv1connect.TemplateServiceListTemplatesProcedure, templatesHandler)
 	guard(run, auditor)(glassboxv1connect.TemplateServiceGetTemplateProcedure, templatesHandler)
 	guard(run, auditor)(glassboxv1connect.TemplateServiceGetInventoryProcedure, templatesHandler)
+	volumesPath, volumesHandler := glassboxv1connect.NewVolumeServiceHandler(s.volumes, options)
+	guard(run)(volumesPath, volumesHandler)
+	guard(run, auditor)(glassboxv1connect.VolumeServiceListVolumesProcedure, volumesHandler)
+	guard(run, auditor)(glassboxv1connect.VolumeServiceGetVolumeProcedure, volumesHandler)
+	guard(auditor)(glassboxv1connect.VolumeServiceGetVolumeLogProcedure, volumesHandler)
+	snapshotsPath, snapshotsHandler := glassboxv1connect.NewSnapshotServiceHandler(s.sessions, options)
+	guard(run)(snapshotsPath, snapshotsHandler)
+	guard(run, auditor)(glassboxv1connect.SnapshotServiceGetSnapshotProcedure, snapshotsHandler)
+	guard(run, auditor)(glassboxv1connect.SnapshotServiceListSnapshotsProcedure, snapshotsHandler)
 	guard(auditor)(auditPath, auditHandler)
 	guard(auditor, run)(glassboxv1connect.AuditServiceGetCheckpointProcedure, auditHandler)
 	guard(admin)(glassboxv1connect.NewKeyServiceHandler(s.keys.service, options))
@@ -59,6 +68,8 @@ func (s *server) routes() http.Handler {
 	reflector := grpcreflect.NewStaticReflector(
 		glassboxv1connect.SessionServiceName, glassboxv1connect.ExecutionServiceName, glassboxv1connect.FileServiceName, glassboxv1connect.TemplateServiceName,
 		glassboxv1connect.AuditServiceName, glassboxv1connect.KeyServiceName, glassboxv1connect.PrivacyServiceName, grpchealth.HealthV1ServiceName,
+		glassboxv1connect.SnapshotServiceName,
+		glassboxv1connect.VolumeServiceName,
 	)
 	small := connect.WithReadMaxBytes(64 << 10)
 	mux.Handle(grpcreflect.NewHandlerV1(reflector, small))

@@ -29,6 +29,7 @@ import (
 	"github.com/glassbox/glassbox/api/internal/privacy"
 	"github.com/glassbox/glassbox/api/internal/sessions"
 	"github.com/glassbox/glassbox/api/internal/templates"
+	"github.com/glassbox/glassbox/api/internal/volumes"
 	"github.com/glassbox/glassbox/export/pipeline"
 	"github.com/glassbox/glassbox/hostagent"
 	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
@@ -55,6 +56,7 @@ type server struct {
 	sessions  *sessions.Service
 	privacy   *privacy.Service
 	templates *templates.Service
+	volumes   *volumes.Service
 	pipeline  *pipeline.Pipeline
 	draining  atomic.Bool
 }
@@ -107,6 +109,7 @@ func Serve(ctx context.Context, given *glassboxv1.Config, hostConfig hostagent.C
 	if err := s.templates.Collect(); err != nil {
 		log.ErrorContext(ctx, "half-made templates could not be removed", "error", err)
 	}
+	s.volumes = &volumes.Service{Records: s.keys.service.Records, Config: s.config}
 	s.privacy = &privacy.Service{Records: s.keys.service.Records, Store: s.keys.service.Store, DataDir: hostConfig.DataDir, ForgetImage: hostConfig.ForgetImage}
 	usual, err := config.Limits(s.config.GetTenantDefaults(), nil)
 	if err != nil {
@@ -152,6 +155,8 @@ func (s *server) listen(ctx context.Context, isolation string) error {
 	background.Go(func() { s.gate.Run(serving) })
 	background.Go(func() { s.sessions.Upkeep(serving) })
 	background.Go(func() { s.sessions.ExpirePaused(serving) })
+	background.Go(func() { s.volumes.Upkeep(serving, s.log) })
+	background.Go(func() { s.sessions.ExpireSnapshots(serving) })
 	pooling, emptyPools := context.WithCancel(serving)
 	background.Go(func() { s.sessions.KeepPools(pooling) })
 	background.Go(func() { s.privacy.Upkeep(serving, s.config, s.log) })

@@ -55,12 +55,16 @@ func control(request *guestv1.ControlRequest, reply *guestv1.ControlReply) error
 		return errors.Join(apply(setting{agentCgroup + "/cgroup.freeze", 1}, setting{workCgroup + "/cgroup.freeze", 1}), cgroup.Kill(work))
 	case *guestv1.ControlRequest_Freeze:
 		return freezeDisk()
+	case *guestv1.ControlRequest_Mount:
+		return mountVolume(request.Mount)
 	case *guestv1.ControlRequest_Pause:
 		return pause()
 	case *guestv1.ControlRequest_AwaitHangUp:
 		return awaitHangUp()
 	case *guestv1.ControlRequest_Resume:
 		return resume(request.Resume)
+	case *guestv1.ControlRequest_Fork:
+		return fork(request.Fork)
 	case *guestv1.ControlRequest_Throttling:
 		stat, err := os.ReadFile(workCgroup + "/cpu.stat")
 		if err != nil {
@@ -123,7 +127,7 @@ func limitDisk(size uint64) error {
 	return apply(setting{"/sys/fs/ext4/vdb/reserved_clusters", disk.Bfree - wanted})
 }
 
-// freezeDisk leaves the disk whole and its journal empty, for the host to read.
+// freezeDisk leaves the disk and the volumes whole and their journals empty, for the host to read.
 func freezeDisk() error {
 	const fifreeze = 0xc0045877
 	disk, err := os.Open(diskDir)
@@ -135,5 +139,8 @@ func freezeDisk() error {
 	if err := apply(setting{"/sys/kernel/rcu_expedited", 1}); err != nil {
 		return err
 	}
-	return unix.IoctlSetInt(int(disk.Fd()), fifreeze, 0)
+	for _, top := range append([]*os.File{disk}, writable...) {
+		err = errors.Join(err, unix.IoctlSetInt(int(top.Fd()), fifreeze, 0))
+	}
+	return err
 }

@@ -77,6 +77,8 @@ func mountRoot() error {
 	return mountAll(
 		mount{"overlay", rootDir, "overlay", unix.MS_NODEV | unix.MS_NOATIME, layers},
 		mount{"sysfs", rootDir + "/sys", "sysfs", inert | unix.MS_RDONLY, ""},
+		// Volumes come later, and must reach the workload's namespace. Nothing spreads back from there.
+		mount{target: rootDir, flags: unix.MS_SHARED},
 	)
 }
 

@@ -37,7 +37,9 @@ func (s *Session) examineDisk(ctx context.Context) {
 func (s *Session) holdDiskAgainstAccount(ctx context.Context) {
 	examiner := s.sink.examiner
 	var findings []event.Observation
-	s.readDisk(ctx, func(change *glassboxv1.DiskChange) { findings = append(findings, examiner.Change(change)...) })
+	hold := func(change *glassboxv1.DiskChange) { findings = append(findings, examiner.Change(change)...) }
+	s.readDisk(ctx, hold)
+	s.readVolumes(ctx, hold)
 	_ = s.record.append(event.SourceDisk, append(findings, examiner.Rest(event.FindingUnreportedFile)...)...)
 	_ = s.record.append(event.SourceGateway, examiner.Rest(event.FindingUnreportedConnection)...)
 }

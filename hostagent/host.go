@@ -55,6 +55,8 @@ type Host struct {
 	templates *template.Store
 	kernel    hostKernel
 
+	// origins are the snapshots that running forks share.
+	origins template.Origins
 	// pausingBytes is the room that pauses under way may still take.
 	pausingBytes atomic.Uint64
 
@@ -185,13 +187,15 @@ func (h *Host) scratchDir() (string, error) {
 }
 
 // Recover ends the sessions whose process was killed. Their VMs and disks went
-// with it; it removes their cgroups, and closes each record after its gap.
+// with it; it removes their cgroups, and closes each record after its gap and its volumes' changes.
 func Recover(ctx context.Context, records *ledger.Ledger) error {
 	return records.Recover(ctx, func(stream *ledger.Stream) error {
+		removed := jail.Remove(stream.ID().String())
+		recoverVolumes(ctx, records, stream)
 		return recorder{Stream: stream}.append(event.SourceAPI, closing(&glassboxv1.SessionClose{
 			Reason:  ReasonHostRestart,
 			Message: "the process that ran the session ended without closing it",
-			Cleanup: cleanup(jail.Remove(stream.ID().String())),
+			Cleanup: cleanup(removed),
 		}))
 	})
 }

@@ -28,6 +28,9 @@ func NarrowPolicy(upper, lower *glassboxv1.Policy) (*glassboxv1.Policy, error) {
 	if lower.GetAllowNestedNamespaces() && !upper.GetAllowNestedNamespaces() {
 		return nil, fmt.Errorf("%w: allow_nested_namespaces is off at a higher level", ErrPolicy)
 	}
+	if lower.GetAllowSnapshotsWithSecrets() && !upper.GetAllowSnapshotsWithSecrets() {
+		return nil, fmt.Errorf("%w: allow_snapshots_with_secrets is off at a higher level", ErrPolicy)
+	}
 	both := proto.CloneOf(lower)
 	if strength(upper.GetMinIsolation()) > strength(lower.GetMinIsolation()) {
 		both.MinIsolation = upper.GetMinIsolation()

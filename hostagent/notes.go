@@ -42,6 +42,8 @@ type notes struct {
 	Defaults      ImageDefaults              `json:"defaults"`
 	Environment   map[string]string          `json:"environment"`
 	Placeholders  map[string]string          `json:"placeholders"`
+	// Injected means that the guest has had a secret's real value.
+	Injected bool `json:"injected"`
 
 	Usage     stored[*glassboxv1.ResourceUse] `json:"usage"`
 	Throttled time.Duration                   `json:"throttled"`
@@ -75,7 +77,7 @@ func (s *Session) takeNotes(h *Host) (kept *notes, err error) {
 	kept = &notes{
 		Release: h.config.Version, Machine: h.driver.Fingerprint(), Protocols: protocols,
 		PolicyVersion: s.policyVersion, Commands: s.commands.Load(), Defaults: s.disk.defaults, Environment: s.pause.request.Environment,
-		Throttled: s.pause.throttled, Sensor: s.sensor.Place(), Examiner: s.sink.examiner.Notes(),
+		Injected: s.pause.injected.Load(), Throttled: s.pause.throttled, Sensor: s.sensor.Place(), Examiner: s.sink.examiner.Notes(),
 	}
 	coverage := s.sensor.Coverage()
 	coverage.Sensors = []string{event.SourceAPI, event.SourceHypervisor, event.SourceGuestKernel, event.SourceGateway}
@@ -145,9 +147,9 @@ func (n *notes) fit(h *Host) error {
 	was := n.Opening.message.GetRuntime()
 	switch {
 	case n.Protocols != protocols:
-		return fmt.Errorf("release %s paused it, and this release no longer speaks to that one's guest; go back to it", n.Release)
+		return fmt.Errorf("release %s saved it, and this release no longer speaks to that one's guest; go back to it", n.Release)
 	case n.Machine != h.driver.Fingerprint():
-		return fmt.Errorf("release %s paused it on %s %s (%s), and the VMM, its virtual hardware or the CPU has changed since; go back to those",
+		return fmt.Errorf("release %s saved it on %s %s (%s), and the VMM, its virtual hardware or the CPU has changed since; go back to those",
 			n.Release, was.GetDriver(), was.GetVersion(), was.GetIsolation())
 	}
 	return nil

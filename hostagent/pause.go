@@ -38,6 +38,8 @@ type PauseRequest struct {
 	Reason string
 	// Environment is saved with the session, encrypted, and given back by Resume.
 	Environment map[string]string
+	// ForSnapshot lets the policy allow it after a secret was injected.
+	ForSnapshot bool
 }
 
 // pausing is what a session keeps in order to be paused, and from having been.
@@ -90,7 +92,9 @@ func (s *Session) askToPause(ctx context.Context, h *Host, records *ledger.Ledge
 		return ErrBusy
 	case s.disk.saving.Load() != nil:
 		return fmt.Errorf("%w: it is building a template", ErrCannotPause)
-	case s.pause.injected.Load():
+	case s.pause.injected.Load() && request.ForSnapshot && !s.policy.GetAllowSnapshotsWithSecrets():
+		return errInjected
+	case s.pause.injected.Load() && !request.ForSnapshot:
 		return fmt.Errorf("%w: a secret was injected, and saving its memory would store the value", ErrCannotPause)
 	}
 	bytes, err := clone.CheckSuspend()
@@ -129,7 +133,7 @@ func (s *Session) Paused() *Paused {
 // suspend is the owner's part of a pause. If that fails it returns why the
 // session must end.
 func (s *Session) suspend(ctx context.Context) *Ended {
-	p := &Paused{host: s.pause.host, records: s.pause.records, id: s.ID()}
+	p := &Paused{host: s.pause.host, records: s.pause.records, id: s.ID(), reason: s.pause.request.Reason}
 	begun := transition("pausing", s.pause.request.Reason)
 	begun.Detail.Caller = s.pause.caller
 	_ = s.record.append(event.SourceAPI, begun)

@@ -32,6 +32,9 @@ type Paused struct {
 	// These are known only to the process that paused it.
 	receipt ledger.Receipt
 	secrets *vault.Held
+	reason  string
+	// elsewhere is set if this stands for a snapshot.
+	elsewhere *saved.Folder
 }
 
 // FindPaused returns a session that an earlier process paused, or else nil.
@@ -92,7 +95,15 @@ func (p *Paused) Receipt() string {
 // Gone reports whether the session is paused no more: resumed, closed, or left for Recover.
 func (p *Paused) Gone() bool { return !p.records.Parked(p.id) }
 
-func (p *Paused) folder() saved.Folder { return savedFolder(p.host.config.DataDir, p.id) }
+// Reason is that of the request which paused it, or empty if an earlier process did.
+func (p *Paused) Reason() string { return p.reason }
+
+func (p *Paused) folder() saved.Folder {
+	if p.elsewhere != nil {
+		return *p.elsewhere
+	}
+	return savedFolder(p.host.config.DataDir, p.id)
+}
 
 func (p *Paused) machine(kept *notes) template.Saved {
 	return template.Saved{Folder: p.folder(), State: p.state, Template: kept.Opening.message.GetTemplate()}

@@ -32,6 +32,8 @@ const (
 	ReasonDestroyed   = "destroyed"
 	ReasonShutdown    = "shutdown"
 	ReasonExpired     = "expired"
+	// ReasonMountRefused means that the guest could not mount a volume where it was asked to.
+	ReasonMountRefused = "mount_refused"
 )
 
 // Why a session failed.

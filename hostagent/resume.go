@@ -79,7 +79,7 @@ func (p *Paused) Resume(ctx context.Context, request ResumeRequest) (*Session, m
 }
 
 func cannotResume(why error) error {
-	return fmt.Errorf("%w: %w. It is still paused; destroying it records its disk's changes, if those can be read", ErrCannotResume, why)
+	return fmt.Errorf("%w: %w. It is still paused; if its disk can be read, `glassbox session salvage` gets its files", ErrCannotResume, why)
 }
 
 // session is as the paused one was, but for its VM, record and secrets.
@@ -92,6 +92,7 @@ func (p *Paused) session(kept *notes, settings *glassboxv1.GatewaySettings) (*Se
 	s.pause.earlier, s.pause.policy, s.pause.throttled = kept, kept.Rules.message, kept.Throttled
 	s.disk.defaults = kept.Defaults
 	s.commands.Store(kept.Commands)
+	s.pause.injected.Store(kept.Injected)
 	rules, err := netpolicy.Compile(withGateway(kept.Rules.message, settings))
 	if err := errors.Join(err, s.equip(p.host.cacheFor(Spec{Caller: s.opening.GetCaller(), Policy: s.policy}))); err != nil {
 		return nil, err

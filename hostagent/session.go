@@ -51,6 +51,7 @@ type Session struct {
 	watch   vmmWatch
 	disk    sessionDisk
 	pause   pausing
+	volumes []mounted
 
 	collectors sync.WaitGroup
 	commands   atomic.Uint32

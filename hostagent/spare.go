@@ -76,7 +76,7 @@ func (h *Host) Warm(ctx context.Context, tenant string, from Image, limits *glas
 // Suits reports whether the spare can serve spec.
 func (p *Spare) Suits(spec Spec) bool {
 	limits, err := CompleteLimits(spec.Limits)
-	return err == nil && template.SizeFor(limits) == p.size && p.Runs(spec.Image) && (p.tenant == "" || p.tenant == spec.Caller.GetTenant())
+	return err == nil && spec.size(limits) == p.size && p.Runs(spec.Image) && (p.tenant == "" || p.tenant == spec.Caller.GetTenant())
 }
 
 // Runs reports whether the spare started from that image.

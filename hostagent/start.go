@@ -36,6 +36,8 @@ type Spec struct {
 	Labels map[string]string
 	// Image is what it boots from.
 	Image Image
+	// Volumes are the tenant's.
+	Volumes []*glassboxv1.VolumeMount
 	// Secrets are held in memory only.
 	Secrets []*glassboxv1.Secret
 	// Asked is when its caller began to wait, if that was before Start. A boot
@@ -63,7 +65,7 @@ func (h *Host) Start(ctx context.Context, records *ledger.Ledger, spec Spec) (*S
 	if err != nil {
 		return nil, err
 	}
-	snapshot, err := h.snapshot(ctx, spec.Image, template.SizeFor(limits))
+	snapshot, err := h.snapshot(ctx, spec.Image, spec.size(limits))
 	if err != nil {
 		return nil, err
 	}
@@ -78,9 +80,15 @@ func (h *Host) Start(ctx context.Context, records *ledger.Ledger, spec Spec) (*S
 	if snapshot.BootedSince(asked) {
 		s.opening.StartedFrom = FromColdBoot
 	}
-	if s.record.Stream, err = records.Create(ctx, spec.Caller.GetTenant()); err != nil {
+	claimed, err := h.claimVolumes(ctx, records, spec)
+	if err != nil {
 		return nil, err
 	}
+	if s.record.Stream, err = records.Create(ctx, spec.Caller.GetTenant()); err != nil {
+		releaseVolumes(claimed)
+		return nil, err
+	}
+	s.carry(claimed)
 	return s.launch(ctx, spec, snapshot, secret)
 }
 
@@ -103,14 +111,22 @@ func (h *Host) assign(s *Session, spec Spec, limits *glassboxv1.Limits, snapshot
 
 // launch starts a session whose record has begun, and hands it to its owner.
 func (s *Session) launch(ctx context.Context, spec Spec, snapshot *template.Snapshot, secret *mask.Set) (*Session, error) {
+	return s.launchBy(ctx, spec, func(ctx context.Context) *Ended { return s.start(ctx, snapshot, secret) }, nil)
+}
+
+// launchBy sets the secrets between start and wake, which may be nil.
+func (s *Session) launchBy(ctx context.Context, spec Spec, start, wake func(context.Context) *Ended) (*Session, error) {
 	s.sink.recorder = s.record
 	starting, cancel := context.WithTimeoutCause(ctx, startTimeout, errSlowStart)
 	defer cancel()
-	cause := s.start(starting, snapshot, secret)
+	cause := start(starting)
 	for i := 0; cause == nil && i < len(spec.Secrets); i++ {
 		if _, err := s.setSecret(caller.With(ctx, spec.Caller), spec.Secrets[i]); err != nil {
 			cause = &Ended{ReasonHostFailure, err.Error()}
 		}
+	}
+	if cause == nil && wake != nil {
+		cause = wake(starting)
 	}
 	if cause != nil && ctx.Err() != nil {
 		cause = &Ended{Reason: ReasonInterrupted}
@@ -133,6 +149,14 @@ func (s *Session) start(ctx context.Context, snapshot *template.Snapshot, secret
 	if s.vm == nil {
 		_, cloneErr = s.restore(ctx, snapshot, s.ID())
 	}
+	if cause := s.open(ctx, cloneErr, secret); cause != nil {
+		return cause
+	}
+	return s.mountVolumes(ctx)
+}
+
+// open writes the first event, and attends to the VM if there is one.
+func (s *Session) open(ctx context.Context, cloneErr error, secret *mask.Set) *Ended {
 	vm := s.vm
 	if cloneErr == nil {
 		s.opening.Runtime = vm.Runtime()
@@ -184,7 +208,7 @@ func (s *Session) attend(ctx context.Context) *Ended {
 
 // restore gives the session a watched VM, in the jail of that id.
 func (s *Session) restore(ctx context.Context, snapshot *template.Snapshot, id record.StreamID) (*template.Clone, error) {
-	clone, err := snapshot.Clone(s.watching(ctx), id.String(), s.scratch)
+	clone, err := snapshot.Clone(s.watching(ctx), id.String(), s.scratch, s.drives()...)
 	if err == nil {
 		s.vm = clone
 	}

@@ -58,7 +58,8 @@ func (l *Ledger) look(id record.StreamID) (c *cover, err error) {
 	return c, nil
 }
 
-func (l *Ledger) cover(ctx context.Context, id record.StreamID) (*cover, error) {
+// cover's checkpoint also covers what others, which may be nil, had logged when they were read.
+func (l *Ledger) cover(ctx context.Context, id record.StreamID, others ...*snapshot) (*cover, error) {
 	if err := l.logAll(ctx, id); err != nil {
 		return nil, err
 	}
@@ -82,7 +83,7 @@ func (l *Ledger) cover(ctx context.Context, id record.StreamID) (*cover, error) 
 		}
 		c.Close()
 	}
-	view, err := l.bundleView(ctx, before.stream, before.annex)
+	view, err := l.bundleView(ctx, append(others, before.stream, before.annex)...)
 	if err != nil {
 		return nil, err
 	}
@@ -168,7 +169,7 @@ func (c *cover) findUnnoted() error {
 // coverErasures returns a newer cover of the same seals if the annex has grown,
 // and else nil. An erasure is logged before it destroys, so an annex read after
 // the details names every one that was found erased.
-func (l *Ledger) coverErasures(ctx context.Context, old *cover) (*cover, error) {
+func (l *Ledger) coverErasures(ctx context.Context, old *cover, others ...*snapshot) (*cover, error) {
 	id := old.stream.Charter.Stream
 	now, err := l.look(id)
 	if err != nil {
@@ -178,7 +179,7 @@ func (l *Ledger) coverErasures(ctx context.Context, old *cover) (*cover, error) 
 	if now.annexSeals() <= old.annexSeals() {
 		return nil, nil
 	}
-	c, err := l.cover(ctx, id)
+	c, err := l.cover(ctx, id, others...)
 	if err == nil && c.stream.Logged != old.stream.Logged {
 		c.Close()
 		return nil, fmt.Errorf("%s was added to and erased from while its bundle was written; try again", id)

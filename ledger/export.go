@@ -99,20 +99,26 @@ func (l *Ledger) WriteBundle(ctx context.Context, w io.Writer, id record.StreamI
 // WriteBundleWithout leaves out the details that withheld picks. Unless that is
 // nil, the tenant's stream says how many, and for which caller, before anything is written.
 func (l *Ledger) WriteBundleWithout(ctx context.Context, w io.Writer, id record.StreamID, withheld func(record.Event) bool) error {
+	return l.writeBundle(ctx, w, id, withheld, nil)
+}
+
+func (l *Ledger) writeBundle(ctx context.Context, w io.Writer, id record.StreamID, withheld func(record.Event) bool, line ancestry) error {
 	erased := l.erasedIn(id) // Read first, so that the bundle's annex has it all.
-	c, err := l.cover(ctx, id)
+	c, err := l.cover(ctx, id, line.annexes()...)
 	if err != nil {
 		return err
 	}
 	defer c.Close()
 	if withheld != nil {
-		if err := l.announceWithholding(ctx, c.stream.Seals, withheld); err != nil {
-			return err
+		for _, each := range append(ancestry{{cover: c}}, line...) {
+			if err := l.announceWithholding(ctx, each.stream.Seals, withheld); err != nil {
+				return err
+			}
 		}
 	}
 	b := archive.Begin(contextWriter{ctx, w}, time.Unix(0, c.stream.Last.Time))
 	writeEvents(b, "", c.stream.Seals, erased, withheld)
-	if newer, err := l.coverErasures(ctx, c); err != nil {
+	if newer, err := l.coverErasures(ctx, c, line.annexes()...); err != nil {
 		return err
 	} else if newer != nil {
 		defer newer.Close()
@@ -123,6 +129,9 @@ func (l *Ledger) WriteBundleWithout(ctx context.Context, w io.Writer, id record.
 	if c.annexSeals() > 0 {
 		writeEvents(b, archive.AnnexPrefix, c.annex.Seals, nil, withheld)
 		writeSeals(b, c.view, archive.AnnexPrefix, c.annex.Seals, nil)
+	}
+	if err := l.writeAncestors(b, c.view, line, withheld); err != nil {
+		return err
 	}
 	return b.Close()
 }

@@ -23,13 +23,17 @@ func (l *Ledger) Create(ctx context.Context, tenant string) (*Stream, error) {
 // CreateAs is Create for a session that needed its id sooner. The id must come
 // from record.NewStreamID, and serves once.
 func (l *Ledger) CreateAs(ctx context.Context, tenant string, id record.StreamID) (*Stream, error) {
-	if err := errors.Join(l.writable(), wire.CheckName("tenant", tenant)); err != nil {
+	return l.createSession(ctx, wire.Charter{Stream: id, Role: wire.Session, Origin: l.origin, Tenant: tenant})
+}
+
+func (l *Ledger) createSession(ctx context.Context, charter wire.Charter) (*Stream, error) {
+	if err := errors.Join(l.writable(), wire.CheckName("tenant", charter.Tenant)); err != nil {
 		return nil, err
 	}
 	if err := l.logger.log.Ready(ctx); err != nil {
 		return nil, explain(fmt.Errorf("the ledger cannot start a session: %w", err))
 	}
-	s, err := l.create(ctx, wire.Charter{Stream: id, Role: wire.Session, Origin: l.origin, Tenant: tenant})
+	s, err := l.create(ctx, charter)
 	if err != nil {
 		return nil, explain(fmt.Errorf("the ledger cannot start a session: %w", err))
 	}

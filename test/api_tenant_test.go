@@ -4,6 +4,7 @@ package test
 
 import (
 	"bytes"
+	"crypto/rand"
 	"encoding/base64"
 	"encoding/binary"
 	"fmt"
@@ -53,6 +54,9 @@ func requestFor(t *testing.T, method protoreflect.MethodDescriptor, of targets) 
 	case "ExportEvents":
 		// Not api.call: a stranger's own trail has the ids that it tried.
 		values["filter"] = `{"kinds": ["session", "command", "process", "file"]}`
+	case "GetSnapshot", "DeleteSnapshot":
+		// No snapshot has this id. A real one is hidden in TestSnapshotsAreBoundedCheckedAndExpire.
+		values["snapshot_id"] = `"` + of.session + `"`
 	case "DeleteSecret":
 		values["name"] = `"TOKEN"`
 	case "Erase":
@@ -61,6 +65,10 @@ func requestFor(t *testing.T, method protoreflect.MethodDescriptor, of targets) 
 		values["name"], values["reason"], names = `"`+of.hold+`"`, `"asked"`, true
 	case "GetTemplate", "GetInventory", "DeleteTemplate":
 		values["template"], names = `"`+of.template+`"`, true
+	case "GetVolume", "DeleteVolume", "GetVolumeLog":
+		values["name"], names = `"`+of.template+`"`, true
+	case "CreateVolume":
+		values["name"], values["size_bytes"] = `"`+strings.ToLower(rand.Text())+`"`, "16777216"
 	case "CreateTemplate":
 		values["name"], values["refresh"], names = `"`+of.template+`"`, "true", true
 	case "UploadTemplate":
@@ -135,6 +143,7 @@ func TestAPIHidesOneTenantFromAnother(t *testing.T) {
 	unknown := targets{unknownSession, "fedcba9876543210", "case-2", "template-2"}
 	asUnknown := strings.NewReplacer(owned.session, unknown.session, owned.key, unknown.key, owned.hold, unknown.hold, owned.template, unknown.template)
 	s.cliAs("owner").must("template", "import", owned.template, s.saveImage("image.tar", imageWith(t, nil)))
+	s.cliAs("owner").must("volume", "create", owned.template, "--size", "16M")
 	s.must("hold", "set", owned.hold, b.id, "--reason", "asked")
 
 	probe := func(t *testing.T) {
@@ -192,9 +201,11 @@ func TestAPIHidesOneTenantFromAnother(t *testing.T) {
 // rolesFor says which roles may call a method, besides admin.
 func rolesFor(method protoreflect.MethodDescriptor) []string {
 	switch {
-	case slices.Contains([]protoreflect.Name{"GetSession", "ListSessions", "WatchSession", "GetCheckpoint", "ListTemplates", "GetTemplate", "GetInventory"}, method.Name()):
+	case slices.Contains([]protoreflect.Name{"GetSession", "ListSessions", "WatchSession", "GetCheckpoint", "ListTemplates", "GetTemplate", "GetInventory", "GetSnapshot", "ListSnapshots"}, method.Name()):
 		return []string{"run", "audit"}
-	case method.Parent().Name() == "AuditService":
+	case method.Name() == "GetVolume", method.Name() == "ListVolumes":
+		return []string{"run", "audit"}
+	case method.Parent().Name() == "AuditService", method.Name() == "GetVolumeLog":
 		return []string{"audit"}
 	case method.Parent().Name() == "KeyService", method.Parent().Name() == "PrivacyService":
 		return nil

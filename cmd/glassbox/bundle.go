@@ -17,12 +17,13 @@ import (
 func newBundleCommand() *cobra.Command {
 	var path, config string
 	var kinds, patterns []string
+	var withAncestors bool
 	cmd := &cobra.Command{
 		Use:   "bundle (ID | last) -o FILE",
 		Short: "Export a session's evidence as one zip file",
 		Long: `Write one session's events, seals and proofs to a zip file, which holds nothing
-of any other session. Anyone with this host's public key can check it with
-'glassbox verify' and read it with 'glassbox events'.
+of any other session unless --with-ancestors says so. Anyone with this host's
+public key can check it with 'glassbox verify' and read it with 'glassbox events'.
 
 It comes from the server if GLASSBOX_URL is set, and else from the data folder.
 The file appears whole or not at all.
@@ -39,6 +40,9 @@ withheld, but not the pattern.`,
 			}
 			if path == "-" && isTerminal(cmd.OutOrStdout()) {
 				return wrongCall(cmd, errors.New("a bundle is not fit for a terminal: pipe it, or give -o a file's name"))
+			}
+			if withAncestors && config != "" {
+				return wrongCall(cmd, errors.New("--with-ancestors needs the host that ran the session; leave out --config"))
 			}
 			withheld, err := export.ParseWithholding(kinds, patterns)
 			if err != nil {
@@ -57,16 +61,17 @@ withheld, but not the pattern.`,
 				return interrupted(ctx, archivedBundle(cmd, config, args[0], withheld, deliver))
 			}
 			if !useServer() {
-				return interrupted(ctx, localBundle(ctx, cmd, args[0], withheld, deliver))
+				return interrupted(ctx, localBundle(ctx, cmd, args[0], withheld, withAncestors, deliver))
 			}
 			return interrupted(ctx, orDataFolder(cmd, args[0], withRemote(cmd, args[0], func(client *glassbox.Client, id string) error {
-				request := &glassboxv1.DownloadBundleRequest{SessionId: id, WithholdKinds: kinds, WithholdPatterns: patterns}
+				request := &glassboxv1.DownloadBundleRequest{SessionId: id, WithholdKinds: kinds, WithholdPatterns: patterns, WithAncestors: withAncestors}
 				return deliver(id, func(w io.Writer) error { return client.DownloadBundle(ctx, request, w) })
 			})))
 		},
 	}
 	cmd.Flags().StringVarP(&path, "output", "o", "", "write this `FILE`, or - for standard output; required")
 	cmd.Flags().StringVar(&config, "config", "", archiveHelp)
+	cmd.Flags().BoolVar(&withAncestors, "with-ancestors", false, "add the record of each session that a fork descends from, up to its snapshot")
 	cmd.Flags().StringSliceVar(&kinds, "withhold-kind", nil, "leave out the details of this `KIND` of event (repeatable)")
 	cmd.Flags().StringArrayVar(&patterns, "withhold", nil, "leave out each detail with text that this `REGEX` matches (repeatable)")
 	return cmd

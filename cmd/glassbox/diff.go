@@ -103,8 +103,14 @@ type diskReading struct {
 // follow passes on the disk's events.
 func (r *diskReading) follow(events iter.Seq2[record.Event, error]) iter.Seq2[record.Event, error] {
 	return func(yield func(record.Event, error) bool) {
+		// A reading while the session is paused is a snapshot's, and the close reads all that again.
+		paused := false
 		for e, err := range events {
-			if err == nil && !strings.HasPrefix(e.Kind, "disk.") {
+			if err == nil && e.Kind == event.SessionState {
+				step, _ := decodeDiskEvent(e)
+				paused = step.GetSessionState().GetState() == "paused"
+			}
+			if err == nil && (paused || !strings.HasPrefix(e.Kind, "disk.")) {
 				continue
 			}
 			if err == nil {
@@ -198,6 +204,9 @@ func writeChanges(out io.Writer, events iter.Seq2[diskEvent, error]) error {
 			return errors.Join(err, w.Flush())
 		}
 		if scan := e.GetDiskScan(); scan != nil {
+			if scan.GetVolume() != "" {
+				fmt.Fprintf(w, "volume %s: ", escape.Line(scan.GetVolume()))
+			}
 			fmt.Fprintf(w, "%d created, %d changed, %d deleted\n", scan.GetCreated(), scan.GetChanged(), scan.GetDeleted())
 		}
 		change := e.GetDiskChange()

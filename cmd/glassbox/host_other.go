@@ -20,7 +20,7 @@ var errNoRecords = exitError{exitWrongCall, errors.New("this system keeps no rec
 
 func readSession(*cobra.Command, string, eventReader) error { return errNoRecords }
 
-func localBundle(context.Context, *cobra.Command, string, func(record.Event) bool, bundleReceiver) error {
+func localBundle(context.Context, *cobra.Command, string, func(record.Event) bool, bool, bundleReceiver) error {
 	return errNoRecords
 }
 

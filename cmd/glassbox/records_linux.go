@@ -29,11 +29,15 @@ func localKeys(cmd *cobra.Command) ([]string, error) {
 	return l.PublicKeys(), l.Close()
 }
 
-func localBundle(ctx context.Context, cmd *cobra.Command, name string, withheld func(record.Event) bool, deliver bundleReceiver) error {
+func localBundle(ctx context.Context, cmd *cobra.Command, name string, withheld func(record.Event) bool, withAncestors bool, deliver bundleReceiver) error {
 	return withSession(cmd, name, func(l *ledger.Ledger, id record.StreamID) error {
 		info, _ := l.Info(id) // Writing the bundle reports any failure.
 		ctx := caller.With(ctx, localCaller(info.Tenant))
-		return deliver(id.String(), func(w io.Writer) error { return l.WriteBundleWithout(ctx, w, id, withheld) })
+		write := l.WriteBundleWithout
+		if withAncestors {
+			write = l.WriteDescent
+		}
+		return deliver(id.String(), func(w io.Writer) error { return write(ctx, w, id, withheld) })
 	})
 }
 

@@ -60,7 +60,7 @@ GLASSBOX_URL and GLASSBOX_API_KEY.`,
 		SilenceUsage:  true,
 	}
 	root.AddCommand(newEventsCommand(), newBundleCommand(), newPubkeyCommand(), newVerifyCommand())
-	root.AddCommand(newSessionCommand(), newExecCommand(), newCpCommand(), newTemplateCommand())
+	root.AddCommand(newSessionCommand(), newExecCommand(), newCpCommand(), newSnapshotCommand(), newTemplateCommand(), newVolumeCommand())
 	root.AddCommand(newForwardCommand(), newSearchCommand(), newPolicyCommand(), newDiffCommand())
 	root.AddCommand(newMonitorCommand(), newAuditCommand(), newEraseCommand(), newHoldCommand())
 	root.AddCommand(hostCommands()...)

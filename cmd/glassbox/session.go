@@ -30,16 +30,18 @@ names the tenant's newest session, whoever made it.` + serverHelp,
   glassbox session destroy $id --receipt job.receipt`,
 	}
 	cmd.AddCommand(newSessionCreateCommand(), newSessionListCommand(), newSessionShowCommand(), newSessionExtendCommand(), newSessionPolicyCommand(), newSessionDestroyCommand())
-	cmd.AddCommand(newSessionPauseCommand(), newSessionResumeCommand(), newSessionSalvageCommand())
+	cmd.AddCommand(newSessionForkCommand(), newSessionPauseCommand(), newSessionResumeCommand(), newSessionSalvageCommand())
 	return cmd
 }
 
 type createFlags struct {
 	sessionFlags
 	environment, labels []string
+	volumes             volumesFlag
 	lifetime, timeout   durationFlag
 	idle                durationFlag
 	template, receipt   string
+	snapshot            string
 }
 
 func newSessionCreateCommand() *cobra.Command {
@@ -56,6 +58,11 @@ tenant other default limits than those below.` + serverHelp,
 			if err != nil {
 				return wrongCall(cmd, err)
 			}
+			if cmd.Flags().Changed("snapshot") {
+				if request.Snapshot, err = parseID(cmd, flags.snapshot); err != nil {
+					return err
+				}
+			}
 			return withClient(func(client *glassbox.Client) error {
 				created, err := client.CreateSession(cmd.Context(), request)
 				if err != nil {
@@ -65,7 +72,7 @@ tenant other default limits than those below.` + serverHelp,
 				if _, err := fmt.Fprintln(cmd.OutOrStdout(), escape.Line(id)); err != nil {
 					return err
 				}
-				if from := describeStart(created.GetSession()); from != "" {
+				if from := describeStart(created.GetSession()); from != "" && request.GetSnapshot() == "" {
 					warn(cmd, "started from a %s", from)
 				}
 				if err := saveReceipt(flags.receipt, created.GetReceipt()); err != nil {
@@ -77,8 +84,10 @@ tenant other default limits than those below.` + serverHelp,
 	}
 	flags.add(cmd)
 	cmd.Flags().StringVar(&flags.template, "template", "", "start from this `NAME[:VERSION]` of 'glassbox template list' (default: base)")
+	cmd.Flags().StringVar(&flags.snapshot, "snapshot", "", "fork the snapshot with this `ID`, in place of a template")
 	cmd.Flags().StringArrayVarP(&flags.environment, "env", "e", nil, "set `NAME=VALUE` for every command, or pass on NAME (repeatable)")
 	cmd.Flags().StringArrayVarP(&flags.labels, "label", "l", nil, "label the session with `NAME=VALUE` (repeatable)")
+	cmd.Flags().Var(&flags.volumes, "volume", "mount a volume of 'glassbox volume list', as `NAME:/PATH[:ro]` (repeatable)")
 	cmd.Flags().Var(&flags.lifetime, "lifetime", "end the session after this long (default 15m)")
 	cmd.Flags().Var(&flags.idle, "pause-after-idle", "pause the session when it has had no command or transfer for this long, and when the server stops")
 	cmd.Flags().Var(&flags.timeout, "timeout", "limit on the time of each command")
@@ -87,7 +96,7 @@ tenant other default limits than those below.` + serverHelp,
 }
 
 func (f *createFlags) request() (request *glassboxv1.CreateSessionRequest, err error) {
-	request = &glassboxv1.CreateSessionRequest{Template: f.template}
+	request = &glassboxv1.CreateSessionRequest{Template: f.template, Volumes: f.volumes}
 	if request.Limits, request.Policy, err = f.read(); err != nil {
 		return nil, err
 	}

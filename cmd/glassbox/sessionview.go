@@ -43,6 +43,7 @@ func newSessionListCommand() *cobra.Command {
 		all, quiet bool
 		asJSON     jsonFlag
 		labels     []string
+		parent     string
 	)
 	cmd := &cobra.Command{
 		Use:     "list",
@@ -55,6 +56,11 @@ func newSessionListCommand() *cobra.Command {
 			request.Unclosed = !all
 			if request.Labels, err = pairs("label", labels); err != nil {
 				return wrongCall(cmd, err)
+			}
+			if cmd.Flags().Changed("parent") {
+				if request.Parent, err = parseID(cmd, parent); err != nil {
+					return err
+				}
 			}
 			write := writeSessionTable
 			if quiet {
@@ -78,6 +84,7 @@ func newSessionListCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().BoolVarP(&all, "all", "a", false, "list closed sessions too")
+	cmd.Flags().StringVar(&parent, "parent", "", "list only the forks of the session or snapshot with this `ID`")
 	cmd.Flags().BoolVarP(&quiet, "quiet", "q", false, "print only ids")
 	cmd.Flags().StringArrayVarP(&labels, "label", "l", nil, "list only sessions labelled `NAME=VALUE` (repeatable)")
 	cmd.Flags().Var(&asJSON, "format", "text, or json for one object a line")
@@ -157,7 +164,13 @@ func describeSession(s *glassboxv1.Session) string {
 	}
 	field("labels", labelsOf(s))
 	field("template", versionLabel(s.GetTemplate().GetName(), s.GetTemplate().GetVersion()))
+	for _, volume := range s.GetVolumes() {
+		field("volume", volume.GetName()+":"+volume.GetPath()+map[bool]string{true: ":ro"}[volume.GetReadOnly()])
+	}
 	field("from", describeStart(s))
+	if parent := s.GetParent(); parent != nil {
+		field("parent", parent.GetSessionId()+", at its snapshot "+parent.GetSnapshotId())
+	}
 	field("runtime", describeRuntime(s.GetRuntime()))
 	field("limits", fmt.Sprintf("%s memory, %s disk, %d processes, %g CPU",
 		size(limits.GetMemoryBytes()), size(limits.GetDiskBytes()), limits.GetProcesses(), float64(limits.GetCpuMillis())/1000))

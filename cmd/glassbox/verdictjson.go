@@ -22,6 +22,8 @@ type jsonGrounds struct {
 	Incomplete  []string      `json:"incomplete"`
 	Session     string        `json:"session"`
 	Tenant      string        `json:"tenant"`
+	Parent      string        `json:"parent,omitempty"`
+	Ancestors   int           `json:"ancestors,omitempty"`
 	First       time.Time     `json:"first_event,omitzero"`
 	Last        time.Time     `json:"last_event,omitzero"`
 	Events      uint64        `json:"events"`
@@ -52,6 +54,9 @@ func writeVerdictJSON(to io.Writer, r logcheck.Report) error {
 		Session: r.Session.String(), Tenant: r.Tenant, Events: r.Events, Erased: r.Erased, Withheld: r.Withheld,
 		SignedBy: r.Signer, VouchedBy: []jsonVoucher{}, ExistedBy: r.Vouching.ExistedBy.UTC(),
 		LogSearched: r.Searched, ErasedSince: r.ErasedSince,
+	}
+	if r.Parent != nil {
+		v.Parent, v.Ancestors = r.Parent.Stream.String(), r.Ancestors
 	}
 	if r.Events > 0 {
 		v.First, v.Last = r.First.UTC(), r.Last.UTC()

@@ -174,6 +174,12 @@ func explainReport(r logcheck.Report, withReceipt, withLog bool) string {
 		return out.String()
 	}
 	field("session", "%s, tenant %s", r.Session, r.Tenant)
+	if r.Parent != nil {
+		field("parent", "%s, at its seal %d", r.Parent.Stream, r.Parent.Seal)
+	}
+	if r.Ancestors > 0 {
+		field("ancestors", "%d proved, each up to where the next began", r.Ancestors)
+	}
 	if r.Events > 0 {
 		field("time", "%s to %s UTC", r.First.UTC().Format(time.DateTime), r.Last.UTC().Format(time.DateTime))
 	}

@@ -73,11 +73,16 @@ func Read(ctx context.Context, reading Reading, emit func(event.Observation) err
 }
 
 func read(ctx context.Context, reading Reading, limits bounds, emit func(event.Observation) error) *glassboxv1.DiskScan {
-	began := time.Now()
-	ctx, cancel := context.WithTimeoutCause(ctx, limits.time, fmt.Errorf("the reading took more than %v", limits.time))
-	defer cancel()
 	c := newComparison(reading, limits, emit)
-	if err := c.run(ctx); err != nil {
+	return c.conduct(ctx, c.run)
+}
+
+// conduct bounds the time that run takes, and emits the events that end a reading.
+func (c *comparison) conduct(ctx context.Context, run func(context.Context) error) *glassboxv1.DiskScan {
+	began, emit := time.Now(), c.emit
+	ctx, cancel := context.WithTimeoutCause(ctx, c.left.time, fmt.Errorf("the reading took more than %v", c.left.time))
+	defer cancel()
+	if err := run(ctx); err != nil {
 		c.lapse("", err)
 		c.gravest = text(err.Error())
 	}
@@ -87,7 +92,7 @@ func read(ctx context.Context, reading Reading, limits bounds, emit func(event.O
 		scan.Message += fmt.Sprintf(" (and %d more)", c.lapses-1)
 	}
 	// If these fail, emit's owner knows already.
-	if reading.Frozen && c.corruption != nil {
+	if c.Frozen && c.corruption != nil {
 		_ = emit(event.Observation{Kind: event.Finding, Outcome: event.Failure, Detail: &glassboxv1.Detail{
 			Body: &glassboxv1.Detail_Finding{Finding: c.corruption},
 		}})

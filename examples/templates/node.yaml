@@ -1,6 +1,6 @@
 # Node.js and npm as Debian has them, with TypeScript. For another release, import its image.
 #   glassbox policy init policy.yaml
-#   glassbox template build node examples/templates/node.yaml --policy policy.yaml --memory 1G
+#   glassbox template build node examples/templates/node.yaml --policy policy.yaml --memory 1G --lifetime 1h
 packages:
   apt: [nodejs, npm]
   npm: [typescript@5]

@@ -1,6 +1,6 @@
 # Python for data work.
 #   glassbox policy init policy.yaml
-#   glassbox template build python-data examples/templates/python-data.yaml --policy policy.yaml --memory 1G
+#   glassbox template build python-data examples/templates/python-data.yaml --policy policy.yaml --memory 1G --lifetime 1h
 packages:
   pip: [numpy, pandas, matplotlib, openpyxl]
 commands:

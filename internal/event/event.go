@@ -58,6 +58,9 @@ const (
 	SecretEnd     = "secret.end"
 )
 
+// SnapshotCreate names a snapshot by its digest, in the record of the session that it was taken of.
+const SnapshotCreate = "snapshot.create"
+
 // Kinds that the gateway records.
 const (
 	DNSQuery = "dns.query"

@@ -60,6 +60,8 @@ type Client struct {
 	Executions glassboxv1connect.ExecutionServiceClient
 	Files      glassboxv1connect.FileServiceClient
 	Templates  glassboxv1connect.TemplateServiceClient
+	Volumes    glassboxv1connect.VolumeServiceClient
+	Snapshots  glassboxv1connect.SnapshotServiceClient
 	Audit      glassboxv1connect.AuditServiceClient
 	Keys       glassboxv1connect.KeyServiceClient
 	Privacy    glassboxv1connect.PrivacyServiceClient
@@ -104,6 +106,8 @@ func New(config Config) (*Client, error) {
 		Executions: glassboxv1connect.NewExecutionServiceClient(web, address, options),
 		Files:      glassboxv1connect.NewFileServiceClient(web, address, options),
 		Templates:  glassboxv1connect.NewTemplateServiceClient(web, address, options),
+		Volumes:    glassboxv1connect.NewVolumeServiceClient(web, address, options),
+		Snapshots:  glassboxv1connect.NewSnapshotServiceClient(web, address, options),
 		Audit:      glassboxv1connect.NewAuditServiceClient(web, address, options),
 		Keys:       glassboxv1connect.NewKeyServiceClient(web, address, options),
 		Privacy:    glassboxv1connect.NewPrivacyServiceClient(web, address, options),

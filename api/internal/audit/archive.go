@@ -44,9 +44,14 @@ func (s *Service) events(ctx context.Context, of session, from uint64) iter.Seq2
 	}
 }
 
-func (s *Service) writeBundle(ctx context.Context, to io.Writer, of session, withheld func(record.Event) bool) error {
-	if of.elsewhere == "" {
+func (s *Service) writeBundle(ctx context.Context, to io.Writer, of session, withheld func(record.Event) bool, withAncestors bool) error {
+	switch {
+	case of.elsewhere == "" && withAncestors:
+		return s.records.WriteDescent(ctx, to, of.id, withheld)
+	case of.elsewhere == "":
 		return s.records.WriteBundleWithout(ctx, to, of.id, withheld)
+	case withAncestors:
+		return problem.Invalid.Errorf("with_ancestors: session %s ran on another host, and only that one can prove its descent", of.id)
 	}
 	var unrecorded error
 	err := s.archive.WriteBundleWithout(ctx, to, of.id, withheld, func(count uint64) error {

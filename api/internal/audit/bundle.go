@@ -30,7 +30,7 @@ func (s *Service) DownloadBundle(
 	if err != nil {
 		return err
 	}
-	return explain(s.writeBundle(ctx, chunkWriter{stream}, of, withheld), of.id)
+	return explain(s.writeBundle(ctx, chunkWriter{stream}, of, withheld, request.GetWithAncestors()), of.id)
 }
 
 func parseWithholding(kinds, patterns []string) (func(record.Event) bool, error) {
@@ -49,9 +49,12 @@ func withholdingOf(r *http.Request) (func(record.Event) bool, error) {
 		return nil, problem.Invalid.Errorf("the query cannot be read: %v", err)
 	}
 	for name := range query {
-		if name != "withhold_kind" && name != "withhold" {
-			return nil, problem.Invalid.Errorf("no parameter %.64q; there are withhold_kind and withhold", name)
+		if name != "withhold_kind" && name != "withhold" && name != "with_ancestors" {
+			return nil, problem.Invalid.Errorf("no parameter %.64q; there are withhold_kind and withhold, and with_ancestors", name)
 		}
+	}
+	if given := query["with_ancestors"]; given != nil && !slices.Equal(given, []string{"true"}) && !slices.Equal(given, []string{"false"}) {
+		return nil, problem.Invalid.Errorf("with_ancestors is true or false")
 	}
 	return parseWithholding(query["withhold_kind"], query["withhold"])
 }
@@ -80,7 +83,7 @@ func (s *Service) ServeBundle(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	body := &attachment{w: w, id: of.id}
-	if err = s.writeBundle(r.Context(), body, of, withheld); err != nil && body.begun {
+	if err = s.writeBundle(r.Context(), body, of, withheld, r.URL.Query().Get("with_ancestors") == "true"); err != nil && body.begun {
 		panic(http.ErrAbortHandler)
 	}
 	return explain(err, of.id)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/glassbox/glassbox/api/internal/output"
 	"github.com/glassbox/glassbox/api/internal/templates"
+	"github.com/glassbox/glassbox/api/internal/volumes"
 	"github.com/glassbox/glassbox/hostagent"
 	"github.com/glassbox/glassbox/internal/event"
 	"github.com/glassbox/glassbox/ledger"
@@ -36,7 +37,7 @@ func (s *Service) sweepStream(ctx context.Context, id record.StreamID) error {
 	info, err := s.Records.Info(id)
 	if err == nil && !info.Session {
 		shelf := templates.Shelf{DataDir: s.DataDir, Forget: s.ForgetImage}
-		return errors.Join(hostagent.ErasePackages(s.DataDir, info.Tenant), shelf.Sweep(s.Records, info.Tenant, id))
+		return errors.Join(hostagent.ErasePackages(s.DataDir, info.Tenant), shelf.Sweep(s.Records, info.Tenant, id), volumes.Sweep(s.Records, info.Tenant, id))
 	}
 	commands, session, err := s.survivors(id)
 	if errors.Is(err, ledger.ErrDamaged) || errors.Is(err, ledger.ErrNotFound) {
@@ -56,7 +57,7 @@ func (s *Service) sweepStream(ctx context.Context, id record.StreamID) error {
 	if err := s.Store.Erase(ctx, id.String(), func(row string) bool { return kept[row] }); err != nil {
 		return err
 	}
-	return errors.Join(hostagent.EraseSaved(s.DataDir, id), output.Open(s.DataDir, id.String(), 0).Erase(commands))
+	return errors.Join(hostagent.EraseSaved(s.DataDir, id), hostagent.Snapshots{DataDir: s.DataDir}.Erase(id), output.Open(s.DataDir, id.String(), 0).Erase(commands))
 }
 
 // survivors returns the commands whose start and end still have their details,

@@ -50,6 +50,11 @@ var (
 	SessionPaused       = Kind{"session_paused", connect.CodeUnavailable, caller, time.Second}
 	CannotPause         = Kind{"cannot_pause", connect.CodeFailedPrecondition, caller, 0}
 	CannotResume        = Kind{"cannot_resume", connect.CodeFailedPrecondition, platform, 0}
+	VolumeExists        = Kind{"volume_exists", connect.CodeAlreadyExists, caller, 0}
+	VolumeBusy          = Kind{"volume_busy", connect.CodeFailedPrecondition, caller, 0}
+	VolumeDamaged       = Kind{"volume_damaged", connect.CodeFailedPrecondition, platform, 0}
+	CannotSnapshot      = Kind{"cannot_snapshot", connect.CodeFailedPrecondition, caller, 0}
+	CannotFork          = Kind{"cannot_fork", connect.CodeFailedPrecondition, platform, 0}
 	LegalHold           = Kind{"legal_hold", connect.CodeFailedPrecondition, caller, 0}
 	ExecutionEnded      = Kind{"execution_ended", connect.CodeFailedPrecondition, caller, 0}
 	OutputExpired       = Kind{"output_expired", connect.CodeOutOfRange, caller, 0}

@@ -115,6 +115,9 @@ func (s *Service) specFor(ctx context.Context, request *glassboxv1.CreateSession
 	if spec.Image, err = (templates.Shelf{DataDir: s.parts.DataDir}).Image(spec.Caller.GetTenant(), request.GetTemplate()); err != nil {
 		return spec, err
 	}
+	if spec.Volumes, err = s.volumesFor(ctx, request); err != nil {
+		return spec, err
+	}
 	if spec.Limits, err = config.Limits(tenant, request.GetLimits()); err != nil {
 		return spec, explainRequest("limits", err)
 	}
@@ -128,21 +131,25 @@ func (s *Service) specFor(ctx context.Context, request *glassboxv1.CreateSession
 }
 
 func (s *Service) create(ctx context.Context, request *glassboxv1.CreateSessionRequest) (*glassboxv1.CreateSessionResponse, error) {
-	spec, err := s.specFor(ctx, request)
+	from, completed, err := s.forkOf(ctx, request)
 	if err != nil {
 		return nil, err
 	}
-	if err := freespace.Check(s.parts.DataDir); err != nil {
+	spec, err := s.specFor(ctx, completed)
+	if err != nil {
+		return nil, err
+	}
+	if err := freespace.CheckFor(s.parts.DataDir, from.Bytes()); err != nil {
 		return nil, err
 	}
 	tenant := spec.Caller.GetTenant()
 	release, err := s.queue.Admit(ctx, admission.Request{
-		Tenant: tenant, Quota: int(s.parts.Config.Tenant(tenant).GetMaxSessions()), MemoryBytes: spec.Limits.GetMemoryBytes(),
+		Tenant: tenant, Quota: int(s.parts.Config.Tenant(tenant).GetMaxSessions()), MemoryBytes: s.withSaved(spec.Limits.GetMemoryBytes(), from.Bytes()),
 	})
 	if err != nil {
 		return nil, err
 	}
-	started, err := s.start(ctx, spec)
+	started, err := s.start(ctx, spec, from)
 	if err != nil {
 		release()
 		return nil, err
@@ -152,13 +159,13 @@ func (s *Service) create(ctx context.Context, request *glassboxv1.CreateSessionR
 	ctx = context.WithoutCancel(ctx)
 	now, opening := time.Now(), started.Opening()
 	live := &session{
-		Session: started, environment: request.GetEnvironment(), output: s.outputOf(started.ID().String()),
+		Session: started, environment: started.Environment(request.GetEnvironment()), output: s.outputOf(started.ID().String()),
 		closed: make(chan struct{}), changed: make(chan struct{}), executions: map[uint32]*execution{},
 		state: &glassboxv1.Session{
 			Id: started.ID().String(), Tenant: tenant, State: glassboxv1.State_STATE_RUNNING, Labels: spec.Labels,
 			Template: opening.GetTemplate(), Runtime: opening.GetRuntime(), Limits: opening.GetLimits(), Policy: shown(spec.Policy), PolicyVersion: 1,
-			PauseAfterIdle: request.GetPauseAfterIdle(),
-			StartedFrom:    opening.GetStartedFrom(), CreateTime: timestamppb.New(now), Deadline: timestamppb.New(now.Add(spec.Limits.GetLifetime().AsDuration())),
+			PauseAfterIdle: request.GetPauseAfterIdle(), Parent: opening.GetParent(), Volumes: opening.GetVolumes(),
+			StartedFrom: opening.GetStartedFrom(), CreateTime: timestamppb.New(now), Deadline: timestamppb.New(now.Add(spec.Limits.GetLifetime().AsDuration())),
 		},
 	}
 	receipt, err := started.Receipt(ctx)
@@ -180,13 +187,15 @@ func (s *Service) create(ctx context.Context, request *glassboxv1.CreateSessionR
 	return &glassboxv1.CreateSessionResponse{Session: state, Receipt: receipt.String()}, nil
 }
 
-func (s *Service) start(ctx context.Context, spec hostagent.Spec) (*hostagent.Session, error) {
+// start forks from, unless that is nil.
+func (s *Service) start(ctx context.Context, spec hostagent.Spec, from *hostagent.Snapshot) (started *hostagent.Session, err error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer context.AfterFunc(s.closingAll, func() { cancel(admission.ErrClosed) })()
 	spec.Asked = time.Now()
-	started, err := s.startPooled(ctx, spec)
-	if errors.Is(err, errNoSpare) {
+	if from != nil {
+		started, err = s.startFork(ctx, spec, from)
+	} else if started, err = s.startPooled(ctx, spec); errors.Is(err, errNoSpare) {
 		started, err = s.startAfresh(ctx, spec)
 	}
 	if ended := (*hostagent.Ended)(nil); errors.As(err, &ended) {
@@ -204,7 +213,7 @@ func (s *Service) startAfresh(ctx context.Context, spec hostagent.Spec) (*hostag
 		return nil, err
 	}
 	// A new size of machine boots first, which must not take a place from the rest.
-	if err := s.parts.Host.PrepareImage(ctx, spec.Image, spec.Limits); err != nil {
+	if err := s.parts.Host.PrepareFor(ctx, spec); err != nil {
 		return nil, err
 	}
 	select {

@@ -11,6 +11,7 @@ import (
 	"github.com/glassbox/glassbox/api/internal/admission"
 	"github.com/glassbox/glassbox/api/internal/config"
 	"github.com/glassbox/glassbox/api/internal/problem"
+	"github.com/glassbox/glassbox/api/internal/volumes"
 	"github.com/glassbox/glassbox/hostagent"
 	"github.com/glassbox/glassbox/internal/event"
 	"github.com/glassbox/glassbox/internal/freespace"
@@ -23,7 +24,7 @@ func faultOf(reason string) glassboxv1.Fault {
 		hostagent.ReasonOutOfMemory, hostagent.ReasonProcessLimit, hostagent.ReasonDiskFull, hostagent.ReasonEscape:
 		return glassboxv1.Fault_FAULT_WORKLOAD
 	case hostagent.ReasonKilled, hostagent.ReasonNotFound, hostagent.ReasonCannotRun,
-		hostagent.ReasonDestroyed, hostagent.ReasonExpired, hostagent.ReasonInterrupted:
+		hostagent.ReasonDestroyed, hostagent.ReasonExpired, hostagent.ReasonInterrupted, hostagent.ReasonMountRefused:
 		return glassboxv1.Fault_FAULT_CALLER
 	}
 	return glassboxv1.Fault_FAULT_PLATFORM
@@ -70,8 +71,14 @@ func explain(err error) error {
 		kind = problem.SessionBusy
 	case errors.Is(err, hostagent.ErrCannotPause):
 		kind = problem.CannotPause
+	case errors.Is(err, hostagent.ErrCannotSnapshot):
+		kind = problem.CannotSnapshot
+	case errors.Is(err, hostagent.ErrCannotFork):
+		kind = problem.CannotFork
 	case errors.Is(err, hostagent.ErrCannotResume):
 		kind = problem.CannotResume
+	case ended != nil && ended.Reason == hostagent.ReasonMountRefused:
+		return problem.Invalid.Errorf("%s; choose another path", ended.Message)
 	case ended != nil && ended.Failed():
 		kind = problem.SessionFailed(ended.Reason)
 	case ended != nil:
@@ -95,7 +102,7 @@ func explain(err error) error {
 	case errors.Is(err, admission.ErrClosed):
 		kind = problem.Draining
 	default:
-		return err
+		return volumes.Explain(err)
 	}
 	return kind.Errorf("%v", err)
 }

@@ -48,27 +48,30 @@ func (s *Service) awake(ctx context.Context, id, reason string, secrets []*glass
 }
 
 // resume needs the session's turn.
-func (s *Service) resume(ctx context.Context, asleep *paused, reason string, secrets []*glassboxv1.Secret) (_ *session, err error) {
+func (s *Service) resume(ctx context.Context, asleep *paused, reason string, secrets []*glassboxv1.Secret) (*session, error) {
 	state, _ := asleep.view()
-	if err := freespace.CheckFor(s.parts.DataDir, state.GetSaved().GetBytes()); err != nil {
-		return nil, err
-	}
-	tenant := s.parts.Config.Tenant(state.GetTenant())
-	// The saved memory stays loaded, beside the guest's own copy of each page that it changes.
-	memory := state.GetLimits().GetMemoryBytes()
-	counted := memory + min(memory, state.GetSaved().GetBytes())
-	if most := s.parts.Config.GetCapacity().GetMemoryBytes(); most != 0 {
-		counted = max(memory, min(counted, most))
-	}
-	release, err := s.queue.Admit(ctx, admission.Request{Tenant: state.GetTenant(), Quota: int(tenant.GetMaxSessions()), MemoryBytes: counted})
+	release, err := s.queue.Admit(ctx, admission.Request{
+		Tenant: state.GetTenant(), Quota: int(s.parts.Config.Tenant(state.GetTenant()).GetMaxSessions()),
+		MemoryBytes: s.withSaved(state.GetLimits().GetMemoryBytes(), state.GetSaved().GetBytes()),
+	})
 	if err != nil {
 		return nil, err
 	}
+	return s.resumeIn(ctx, asleep, reason, secrets, release)
+}
+
+// resumeIn is resume for a session that has a place, which release gives back.
+func (s *Service) resumeIn(ctx context.Context, asleep *paused, reason string, secrets []*glassboxv1.Secret, release func()) (_ *session, err error) {
 	defer func() {
 		if err != nil {
 			release()
 		}
 	}()
+	state, _ := asleep.view()
+	if err := freespace.CheckFor(s.parts.DataDir, state.GetSaved().GetBytes()); err != nil {
+		return nil, err
+	}
+	tenant := s.parts.Config.Tenant(state.GetTenant())
 	if err := s.pools.MakeRoom(ctx); err != nil {
 		return nil, err
 	}

@@ -56,6 +56,12 @@ type Service struct {
 	live     map[string]*session
 	paused   map[string]*paused
 	creating map[idempotency]chan struct{}
+
+	// snapshotting guards snapshotsUnderWay, which is by tenant.
+	snapshotting      sync.Mutex
+	snapshotsUnderWay map[string]int
+	// snapshotTaken tells of one that may be the next to expire.
+	snapshotTaken chan struct{}
 }
 
 // session is a session that this process started and has not stored as closed.
@@ -67,6 +73,8 @@ type session struct {
 	finishing sync.RWMutex
 	// closed is closed once all is freed and stored.
 	closed chan struct{}
+	// place is set by then, if it keeps its place through a pause. It gives that back.
+	place func()
 	// amending keeps the deadline and policy that are shown in step with those that hold.
 	amending sync.Mutex
 	// dozing is held while it is paused for being idle, and guards wanted.
@@ -91,6 +99,7 @@ func New(ctx context.Context, parts Parts) (*Service, error) {
 	s := &Service{
 		parts: parts, starting: make(chan struct{}, startsAtOnce()),
 		live: map[string]*session{}, paused: map[string]*paused{}, creating: map[idempotency]chan struct{}{},
+		snapshotsUnderWay: map[string]int{}, snapshotTaken: make(chan struct{}, 1),
 		queue: admission.New(admission.Capacity{
 			Sessions: int(capacity.GetSessions()), MemoryBytes: capacity.GetMemoryBytes(),
 			Queue: int(capacity.GetQueue()), Wait: capacity.GetQueueWait().AsDuration(),
@@ -101,6 +110,9 @@ func New(ctx context.Context, parts Parts) (*Service, error) {
 	s.metrics = newMetrics(parts.Metrics, s.queue, capacity.GetSessions(), s.pools.Ready)
 	if err := parts.Host.ClearSpares(); err != nil {
 		parts.Log.ErrorContext(ctx, "the cgroups of an earlier server's pooled VMs could not be removed", "error", err)
+	}
+	if err := s.snapshots().Collect(); err != nil {
+		parts.Log.ErrorContext(ctx, "half-made snapshots could not be removed", "error", err)
 	}
 	return s, s.recover(ctx)
 }
@@ -118,7 +130,7 @@ func (s *Service) Drain(ctx context.Context) {
 // own follows a session to its end.
 func (s *Service) own(ctx context.Context, live *session, release func()) {
 	defer close(live.closed)
-	defer release()
+	defer live.leave(release)
 	if s.awaitEnd(ctx, live); !live.Pausing() {
 		s.save(ctx, live, func(state *glassboxv1.Session) { state.State = glassboxv1.State_STATE_CLOSING })
 	}

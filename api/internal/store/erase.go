@@ -59,7 +59,7 @@ func (s *Store) Erase(ctx context.Context, id string, keep func(id string) bool)
 	}
 	session := &glassboxv1.Session{}
 	if err = tx.QueryRowContext(ctx, `SELECT body FROM sessions WHERE id = ?`, id).Scan(body{session}); err == nil {
-		err = erase(id, `UPDATE sessions SET body = ?1, labels = '{}', idempotency_key = NULL, request_hash = x'' WHERE id = ?3`, bareSession(session))
+		err = erase(id, `UPDATE sessions SET body = ?1, labels = '{}', idempotency_key = NULL, parent = NULL, snapshot = NULL, request_hash = x'' WHERE id = ?3`, bareSession(session))
 	}
 	if err != nil && !errors.Is(err, sql.ErrNoRows) {
 		return err

@@ -46,10 +46,10 @@ func nanos(at *timestamppb.Timestamp) sql.Null[int64] {
 // AddSession stores a new session. An empty idempotency key is none.
 func (s *Store) AddSession(ctx context.Context, row Session, idempotencyKey string) error {
 	_, err := s.durable.ExecContext(ctx, `
-		INSERT INTO sessions (id, tenant, state, created, labels, idempotency_key, request_hash, open_receipt, body)
-		VALUES (?, ?, ?, ?, ?, nullif(?, ''), ?, ?, ?)`,
+		INSERT INTO sessions (id, tenant, state, created, labels, idempotency_key, request_hash, open_receipt, body, parent, snapshot)
+		VALUES (?, ?, ?, ?, ?, nullif(?, ''), ?, ?, ?, nullif(?, ''), nullif(?, ''))`,
 		row.GetId(), row.GetTenant(), int32(row.GetState()), nanos(row.GetCreateTime()), labelsJSON(row.GetLabels()),
-		idempotencyKey, row.RequestHash, row.OpenReceipt, body{row.Session})
+		idempotencyKey, row.RequestHash, row.OpenReceipt, body{row.Session}, row.GetParent().GetSessionId(), row.GetParent().GetSnapshotId())
 	return err
 }
 
@@ -74,12 +74,12 @@ func (s *Store) SessionByKey(ctx context.Context, tenant, idempotencyKey string)
 // ListSessions returns up to most matching sessions before a position, newest first.
 func (s *Store) ListSessions(ctx context.Context, tenant string, filter *glassboxv1.ListSessionsRequest, before int64, most int) ([]Session, error) {
 	return s.sessions(ctx, `
-		tenant = ?1 AND position < ?2 AND ?3 IN (0, state) AND (NOT ?8 OR closed IS NULL)
+		tenant = ?1 AND position < ?2 AND ?3 IN (0, state) AND (NOT ?8 OR closed IS NULL) AND ?9 IN ('', parent, snapshot)
 		AND (?4 IS NULL OR created > ?4) AND (?5 IS NULL OR created < ?5)
 		AND NOT EXISTS (SELECT key, value FROM json_each(?6) EXCEPT SELECT key, value FROM json_each(labels))
 		ORDER BY position DESC LIMIT ?7`,
 		tenant, before, int32(filter.GetState()), nanos(filter.GetCreatedAfter()), nanos(filter.GetCreatedBefore()),
-		labelsJSON(filter.GetLabels()), most, filter.GetUnclosed())
+		labelsJSON(filter.GetLabels()), most, filter.GetUnclosed(), filter.GetParent())
 }
 
 // UnclosedSessions returns every tenant's sessions that are not closed.

@@ -59,6 +59,9 @@ var migrations = []string{`
 	) STRICT, WITHOUT ROWID;
 	CREATE INDEX erased_lately ON erased (id) WHERE NOT compacted;
 	CREATE INDEX output_by_tenant ON sessions (tenant, closed) WHERE NOT output_expired;
+`, `
+	ALTER TABLE sessions ADD COLUMN parent TEXT; -- of a fork, as is snapshot
+	ALTER TABLE sessions ADD COLUMN snapshot TEXT;
 `}
 
 // Store is safe for concurrent use, also by several processes.

@@ -20,6 +20,8 @@ func (d *draft) life() string {
 		return text(words(body.SessionState.GetState(), body.SessionState.GetReason()))
 	case *glassboxv1.Detail_SessionExtend:
 		return "by " + body.SessionExtend.GetRemaining().AsDuration().String() + " from now"
+	case *glassboxv1.Detail_Snapshot:
+		return text(body.Snapshot.GetId())
 	case *glassboxv1.Detail_PolicyChange:
 		return fmt.Sprint("to version ", body.PolicyChange.GetVersion())
 	case *glassboxv1.Detail_SessionClose:

@@ -93,6 +93,7 @@ var mappings = map[string]mapping{
 	event.SessionOpen:    {lifecycle, start, (*draft).life},
 	event.SessionState:   {lifecycle, change, (*draft).life},
 	event.SessionExtend:  {lifecycle, change, (*draft).life},
+	event.SnapshotCreate: {lifecycle, other, (*draft).life},
 	event.PolicyChange:   {lifecycle, change, (*draft).life},
 	event.SessionClose:   {lifecycle, stop, (*draft).life},
 	event.VMStart:        {lifecycle, start, (*draft).life},

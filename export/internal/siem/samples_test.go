@@ -40,6 +40,7 @@ var samples = map[string][2]string{
 	event.SessionOpen:    {server, `session_open {caller {user: "ci"} runtime {isolation: "kvm"} template {name: "base"} labels {key: "a" value: "b"}}`},
 	event.SessionState:   {server, `session_state {state: "closing" reason: "expired"}`},
 	event.SessionClose:   {server, `session_close {reason: "completed" message: "done" cleanup {complete: true} coverage {examined: "files" missing {key: "host-kernel" value: "not root"}}}`},
+	event.SnapshotCreate: {server, asked + `snapshot {id: "0123456789abcdef0123456789abcdef" bytes: 4096 lifetime {seconds: 60}}`},
 	event.SessionExtend:  {server, asked + `session_extend {remaining {seconds: 60}}`},
 	event.PolicyChange:   {server, asked + `policy_change {version: 2 policy {network {allow {host: "api.example"}}}}`},
 	event.CommandStart:   {server, asked + `command_start {command: 1 argv: ["ls", "a b"] directory: "/job" user: "root"}`},

@@ -7,7 +7,14 @@ import (
 	"github.com/glassbox/glassbox/internal/event"
 )
 
-func sessionOpen(subject) line {
+func snapshotCreate(s subject) line {
+	return line{level: plain, text: "snapshot " + text(s.Detail.GetSnapshot().GetId()) + " taken"}
+}
+
+func sessionOpen(s subject) line {
+	if parent := s.Detail.GetSessionOpen().GetParent(); parent != nil {
+		return line{level: plain, text: "session opened as a fork of session " + text(parent.GetSessionId()) + ", at its snapshot " + text(parent.GetSnapshotId())}
+	}
 	return line{level: plain, text: "session opened"}
 }
 

@@ -81,7 +81,11 @@ func diskScan(s subject) line {
 		when(scan.GetCreated() > 0, "%d created", scan.GetCreated()),
 		when(scan.GetChanged() > 0, "%d changed", scan.GetChanged()),
 		when(scan.GetDeleted() > 0, "%d deleted", scan.GetDeleted()))
-	l := line{level: plain, text: "disk read at " + words(scan.GetOccasion()) + ": " + found + when(found == "", "no change found")}
+	what := "disk"
+	if scan.GetVolume() != "" {
+		what = "volume " + text(scan.GetVolume())
+	}
+	l := line{level: plain, text: what + " read at " + words(scan.GetOccasion()) + ": " + found + when(found == "", "no change found")}
 	l.note = join(when(s.all && scan.GetDuration() != nil, "in %s", duration(scan.GetDuration())), when(!scan.GetFrozen(), "not frozen, so changes may be missing"))
 	if scan.GetMessage() != "" {
 		l.level, l.text = alert, l.text+"; INCOMPLETE: "+s.cut(text(scan.GetMessage()))

@@ -23,15 +23,37 @@ var (
 	errOffDisk = fmt.Errorf("/proc, /sys and /dev are not on the session's disk: %w", unix.EPERM)
 )
 
-// openOnDisk stays on the session's own file system: through /proc, a
-// workload's symbolic link could reach the agent's own files.
+// openOnDisk stays on the session's own file system and its volumes: through
+// /proc, a workload's symbolic link could reach the agent's own files.
 func openOnDisk(path string, flags int) (*os.File, error) {
-	fd, err := unix.Openat2(unix.AT_FDCWD, path, &unix.OpenHow{
-		Flags: uint64(flags | unix.O_CLOEXEC), Resolve: unix.RESOLVE_NO_XDEV | unix.RESOLVE_NO_MAGICLINKS,
-	})
-	if errors.Is(err, unix.EXDEV) {
+	file, err := resolve(path, flags, unix.RESOLVE_NO_XDEV)
+	if !errors.Is(err, unix.EXDEV) {
+		return file, err
+	}
+	if file, err = resolve(path, flags, 0); err != nil {
+		// Only a disk may say what it lacks.
+		folder, above := openOnDisk(filepath.Dir(path), 0)
+		if above == nil {
+			folder.Close()
+		}
+		if errors.Is(above, errOffDisk) || errors.Is(err, unix.ELOOP) {
+			return nil, errOffDisk
+		}
+		return nil, err
+	}
+	var system unix.Statfs_t
+	if unix.Fstatfs(int(file.Fd()), &system) != nil || system.Type != unix.EXT4_SUPER_MAGIC && system.Type != unix.OVERLAYFS_SUPER_MAGIC {
+		file.Close()
 		return nil, errOffDisk
 	}
+	return file, nil
+}
+
+// resolve opens a file without reading it.
+func resolve(path string, flags int, rules uint64) (*os.File, error) {
+	fd, err := unix.Openat2(unix.AT_FDCWD, path, &unix.OpenHow{
+		Flags: uint64(flags | unix.O_PATH | unix.O_CLOEXEC), Resolve: rules | unix.RESOLVE_NO_MAGICLINKS,
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -42,7 +64,7 @@ func procPath(file *os.File) string { return fmt.Sprintf("/proc/self/fd/%d", fil
 
 // reach opens path without reading it, if path joined with rest is in bounds.
 func (b bounds) reach(path, rest string, flags int) (*os.File, error) {
-	file, err := openOnDisk(path, unix.O_PATH|flags)
+	file, err := openOnDisk(path, flags)
 	if err != nil {
 		if !guestwire.Within(b, filepath.Join(path, rest)) {
 			return nil, errOutside // and no hint of whether it exists

@@ -106,7 +106,9 @@ func (g *Gateway) lookUp(asked string, kind uint16) (addr netip.Addr, _ netpolic
 		return addr, netpolicy.Refusal("network", "%v", err)
 	case name == ownName && kind == dns.TypeA:
 		return guestwire.GatewayAddress, netpolicy.Verdict{Allowed: true}
-	case name == ownName:
+	case forkHostname.MatchString(asked) && kind == dns.TypeA:
+		return netip.AddrFrom4([4]byte{127, 0, 0, 1}), netpolicy.Verdict{Allowed: true}
+	case name == ownName, forkHostname.MatchString(asked):
 		return addr, netpolicy.Verdict{Allowed: true}
 	case !verdict.Allowed || kind != dns.TypeA:
 		return addr, verdict

@@ -4,6 +4,7 @@ package qemu
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 
 	"github.com/glassbox/glassbox/hostagent/internal/machine"
@@ -76,6 +77,23 @@ func (d *Driver) hardware(spec machine.Spec, sharedRAM bool) []string {
 	}
 	return arguments
 }
+
+// volumes describes the drives that follow the rest, whose descriptors begin at fd.
+func volumes(drives []machine.Drive, fd int) (arguments []string, files []*os.File) {
+	for i, drive := range drives {
+		access := "off"
+		if drive.ReadOnly {
+			access = "on"
+		}
+		files, arguments = append(files, drive.File), append(arguments,
+			"-blockdev", fmt.Sprintf("file,node-name=volume%d,locking=off,read-only=%s,filename=%s", i, access, fdPath(fd+i)),
+			"-device", fmt.Sprintf("virtio-blk-device,drive=volume%d,werror=stop", i))
+	}
+	return arguments, files
+}
+
+// CarriesVolumes implements machine.VolumeCarrier.
+func (*Driver) CarriesVolumes() {}
 
 // ownFiles are QEMU's libraries and firmware.
 func (d *Driver) ownFiles() []string {

@@ -73,6 +73,8 @@ func (m *vm) spawn(d *Driver, arguments []string, extra []*os.File, watcher mach
 		defer theirs.Close()
 		m.sockets, files = append(m.sockets, ours), append(files, theirs)
 	}
+	more, drives := volumes(m.Spec.Volumes, firstExtraFD+len(extra))
+	arguments, extra = append(arguments, more...), append(extra, drives...)
 	devices := []string{"/dev/null", "/dev/urandom"}
 	if d.kvm {
 		devices = append(devices, "/dev/kvm")

@@ -51,3 +51,27 @@ func (f Folder) Shared(name string, digest []byte) (*os.File, error) {
 	}
 	return file, nil
 }
+
+// Keep makes to a second home of the folder's parts and key, which outlasts the first.
+func (f Folder) Keep(to Folder) error {
+	var disk durable.Disk
+	key, errKey := os.ReadFile(f.KeyFile)
+	parts, errParts := os.ReadDir(f.Dir)
+	if err := errors.Join(errKey, errParts); err != nil {
+		return err
+	}
+	// The folder comes first, so that no key is left where nothing leads to it.
+	if err := errors.Join(disk.MkdirAll(to.Dir), disk.MkdirAll(filepath.Dir(to.KeyFile))); err != nil {
+		return err
+	}
+	for _, part := range parts {
+		file, err := os.Open(filepath.Join(f.Dir, part.Name()))
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(to.Share(part.Name(), file), file.Close()); err != nil {
+			return err
+		}
+	}
+	return disk.WriteFile(to.KeyFile, key)
+}

@@ -63,7 +63,7 @@ func (s *Store) buildSnapshot(ctx context.Context, dir, imageDir, rootDir string
 		Name: name, RAMBytes: size.RAMBytes, CPUs: size.CPUs,
 		RAM:  files.memory(size.RAMBytes),
 		Root: files.open(filepath.Join(rootDir, rootFile)),
-		Disk: files.unnamed(dir, size.DiskBytes),
+		Disk: files.unnamed(dir, size.DiskBytes), Volumes: files.drives(size, bootPlaceholderBytes, nil),
 	}
 	kernel, initramfs := files.open(filepath.Join(imageDir, kernelFile)), files.memory(0)
 	state := files.create(filepath.Join(dir, stateFile), 0)

@@ -15,6 +15,8 @@ import (
 type fileSet struct {
 	files []*os.File
 	err   error
+	// release, if set, gives back what the files were opened from.
+	release func()
 }
 
 func (s *fileSet) keep(file *os.File, err error) *os.File {
@@ -63,5 +65,8 @@ func (s *fileSet) unnamed(dir string, size uint64) *os.File {
 func (s *fileSet) close() {
 	for _, file := range s.files {
 		file.Close()
+	}
+	if s.release != nil {
+		s.release()
 	}
 }

@@ -32,6 +32,9 @@ func (c *Clone) CheckSuspend() (bytes uint64, _ error) {
 	if vm == nil {
 		return 0, ErrCannotSuspend
 	}
+	if c.hasVolumes {
+		return 0, ErrHasVolumes
+	}
 	use, _ := c.Usage()
 	bytes = use.GetPeakMemoryBytes()
 	for _, file := range []*os.File{c.ram, c.Root, c.TemplateDisk, c.Disk} {
@@ -103,6 +106,11 @@ func (s Saved) load(scratch string, withMemory bool) (*Clone, error) {
 	if err == nil {
 		err = c.files.err
 	}
+	if err == nil {
+		if _, err = unix.FcntlInt(c.ram.Fd(), unix.F_ADD_SEALS, unix.F_SEAL_WRITE|unix.F_SEAL_GROW|unix.F_SEAL_SHRINK|unix.F_SEAL_SEAL); err != nil {
+			err = fmt.Errorf("seal the saved memory: %w", err)
+		}
+	}
 	if err != nil {
 		c.Discard()
 		return nil, err
@@ -119,9 +127,6 @@ func (c *Clone) Resume(ctx context.Context, driver machine.Driver, name string, 
 	ram, err := c.ram.Stat()
 	if err != nil {
 		return err
-	}
-	if _, err := unix.FcntlInt(c.ram.Fd(), unix.F_ADD_SEALS, unix.F_SEAL_WRITE|unix.F_SEAL_GROW|unix.F_SEAL_SHRINK|unix.F_SEAL_SEAL); err != nil {
-		return fmt.Errorf("seal the saved memory: %w", err)
 	}
 	spec := machine.Spec{Name: name, RAMBytes: uint64(ram.Size()), CPUs: cpus, RAM: c.ram, Root: c.Root, Disk: c.Disk}
 	c.Machine, err = resumer.Resume(ctx, spec, c.devices)

@@ -9,6 +9,8 @@ import glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
 type Size struct {
 	RAMBytes, DiskBytes uint64
 	CPUs                int
+	// Volumes gives it drives for volumes, which other machines do not pay for.
+	Volumes bool
 }
 
 // SizeFor returns the smallest class that holds limits.

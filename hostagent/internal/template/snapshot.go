@@ -151,9 +151,10 @@ func openSnapshot(dir, rootDir string, driver machine.Driver, size Size) (*Snaps
 	return s, nil
 }
 
-// Clone starts a copy-on-write clone, with its disk in scratch.
-func (s *Snapshot) Clone(ctx context.Context, name, scratch string) (*Clone, error) {
-	c := &Clone{}
+// Clone starts a copy-on-write clone, with its disk in scratch. Only a size with Volumes takes any.
+func (s *Snapshot) Clone(ctx context.Context, name, scratch string, volumes ...machine.Drive) (*Clone, error) {
+	c := &Clone{hasVolumes: s.size.Volumes}
+	drives := c.files.drives(s.size, idlePlaceholderBytes, volumes)
 	disk := c.files.unnamed(scratch, s.size.DiskBytes)
 	// Opened anew, for a read position of its own and to outlast the snapshot.
 	state := c.files.reopen(s.state)
@@ -167,7 +168,7 @@ func (s *Snapshot) Clone(ctx context.Context, name, scratch string) (*Clone, err
 		err = fmt.Errorf("%w; free some space under %s", err, scratch)
 	}
 	if err == nil {
-		spec := machine.Spec{Name: name, RAMBytes: s.size.RAMBytes, CPUs: s.size.CPUs, RAM: s.ram, Root: s.root, Disk: disk}
+		spec := machine.Spec{Name: name, RAMBytes: s.size.RAMBytes, CPUs: s.size.CPUs, RAM: s.ram, Root: s.root, Disk: disk, Volumes: drives}
 		c.Machine, err = s.driver.Restore(ctx, spec, state, s.loaded)
 		c.suspender, _ = c.Machine.(machine.Suspender)
 	}
@@ -194,7 +195,8 @@ type Clone struct {
 	// ram is what its memory began as. devices is set only by Saved.Load.
 	ram, devices *os.File
 	// suspender is Machine before anyone wraps it, or nil.
-	suspender machine.Suspender
+	suspender  machine.Suspender
+	hasVolumes bool
 }
 
 // Discard frees the disk.

@@ -51,9 +51,9 @@ func TestFullCacheGetsARemedyAndKeepsNoDraft(t *testing.T) {
 
 func TestSizeIsTheSmallestClassWithRoomForTheGuest(t *testing.T) {
 	for limits, want := range map[*glassboxv1.Limits]Size{
-		{MemoryBytes: 512 << 20, DiskBytes: 2 << 30, CpuMillis: 1000}: {1 << 30, 4 << 30, 1},
-		{MemoryBytes: 1 << 30, DiskBytes: 4 << 30, CpuMillis: 1001}:   {2 << 30, 16 << 30, 2},
-		{MemoryBytes: 16 << 20, DiskBytes: 1 << 20, CpuMillis: 100}:   {1 << 30, 4 << 30, 1},
+		{MemoryBytes: 512 << 20, DiskBytes: 2 << 30, CpuMillis: 1000}: {1 << 30, 4 << 30, 1, false},
+		{MemoryBytes: 1 << 30, DiskBytes: 4 << 30, CpuMillis: 1001}:   {2 << 30, 16 << 30, 2, false},
+		{MemoryBytes: 16 << 20, DiskBytes: 1 << 20, CpuMillis: 100}:   {1 << 30, 4 << 30, 1, false},
 	} {
 		if got := SizeFor(limits); got != want {
 			t.Errorf("%v gave %+v, want %+v", limits, got, want)

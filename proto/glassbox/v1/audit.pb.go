@@ -752,8 +752,10 @@ type DownloadBundleRequest struct {
 	WithholdKinds []string `protobuf:"bytes,2,rep,name=withhold_kinds,json=withholdKinds,proto3" json:"withhold_kinds,omitempty"`
 	// Leaves out each detail with text that one of these RE2 expressions matches.
 	WithholdPatterns []string `protobuf:"bytes,3,rep,name=withhold_patterns,json=withholdPatterns,proto3" json:"withhold_patterns,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// Adds the record of each session that a fork descends from, up to its snapshot.
+	WithAncestors bool `protobuf:"varint,4,opt,name=with_ancestors,json=withAncestors,proto3" json:"with_ancestors,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *DownloadBundleRequest) Reset() {
@@ -805,6 +807,13 @@ func (x *DownloadBundleRequest) GetWithholdPatterns() []string {
 		return x.WithholdPatterns
 	}
 	return nil
+}
+
+func (x *DownloadBundleRequest) GetWithAncestors() bool {
+	if x != nil {
+		return x.WithAncestors
+	}
+	return false
 }
 
 type DownloadBundleResponse struct {
@@ -1003,12 +1012,13 @@ const file_glassbox_v1_audit_proto_rawDesc = "" +
 	"\x06follow\x18\x04 \x01(\bR\x06follow\"B\n" +
 	"\x14ExportEventsResponse\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\x12\x16\n" +
-	"\x06cursor\x18\x02 \x01(\tR\x06cursor\"\xa1\x01\n" +
+	"\x06cursor\x18\x02 \x01(\tR\x06cursor\"\xc8\x01\n" +
 	"\x15DownloadBundleRequest\x124\n" +
 	"\n" +
 	"session_id\x18\x01 \x01(\tB\x15\xbaH\x12r\x102\x0e^[0-9a-f]{32}$R\tsessionId\x12%\n" +
 	"\x0ewithhold_kinds\x18\x02 \x03(\tR\rwithholdKinds\x12+\n" +
-	"\x11withhold_patterns\x18\x03 \x03(\tR\x10withholdPatterns\",\n" +
+	"\x11withhold_patterns\x18\x03 \x03(\tR\x10withholdPatterns\x12%\n" +
+	"\x0ewith_ancestors\x18\x04 \x01(\bR\rwithAncestors\",\n" +
 	"\x16DownloadBundleResponse\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\"\x16\n" +
 	"\x14GetCheckpointRequest\"X\n" +

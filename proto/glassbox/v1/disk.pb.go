@@ -42,7 +42,13 @@ type DiskChange struct {
 	// disk.content events follow with all its bytes.
 	Kept bool `protobuf:"varint,10,opt,name=kept,proto3" json:"kept,omitempty"`
 	// Why it has no digest, or was not kept although policy asks.
-	Message       string `protobuf:"bytes,11,opt,name=message,proto3" json:"message,omitempty"`
+	Message string `protobuf:"bytes,11,opt,name=message,proto3" json:"message,omitempty"`
+	// For a file of a volume, which is compared with what the volume held when it was
+	// mounted: the volume's name, and the path from its top.
+	Volume     string `protobuf:"bytes,20,opt,name=volume,proto3" json:"volume,omitempty"`
+	VolumePath []byte `protobuf:"bytes,21,opt,name=volume_path,json=volumePath,proto3" json:"volume_path,omitempty"`
+	// It had other names in the volume, through any of which it may have been changed.
+	Linked        bool `protobuf:"varint,22,opt,name=linked,proto3" json:"linked,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -154,6 +160,27 @@ func (x *DiskChange) GetMessage() string {
 	return ""
 }
 
+func (x *DiskChange) GetVolume() string {
+	if x != nil {
+		return x.Volume
+	}
+	return ""
+}
+
+func (x *DiskChange) GetVolumePath() []byte {
+	if x != nil {
+		return x.VolumePath
+	}
+	return nil
+}
+
+func (x *DiskChange) GetLinked() bool {
+	if x != nil {
+		return x.Linked
+	}
+	return false
+}
+
 // DiskContent is part of a file that policy keeps as evidence.
 type DiskContent struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -218,7 +245,7 @@ func (x *DiskContent) GetData() []byte {
 // DiskScan follows the changes that one reading of the disk found.
 type DiskScan struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// "close".
+	// "close" or "snapshot".
 	Occasion string `protobuf:"bytes,1,opt,name=occasion,proto3" json:"occasion,omitempty"`
 	Created  uint64 `protobuf:"varint,2,opt,name=created,proto3" json:"created,omitempty"`
 	Changed  uint64 `protobuf:"varint,3,opt,name=changed,proto3" json:"changed,omitempty"`
@@ -226,8 +253,10 @@ type DiskScan struct {
 	// The guest had written everything out and frozen the disk. If not, changes may be missing.
 	Frozen bool `protobuf:"varint,5,opt,name=frozen,proto3" json:"frozen,omitempty"`
 	// Why the reading stopped early.
-	Message       string               `protobuf:"bytes,6,opt,name=message,proto3" json:"message,omitempty"`
-	Duration      *durationpb.Duration `protobuf:"bytes,7,opt,name=duration,proto3" json:"duration,omitempty"`
+	Message  string               `protobuf:"bytes,6,opt,name=message,proto3" json:"message,omitempty"`
+	Duration *durationpb.Duration `protobuf:"bytes,7,opt,name=duration,proto3" json:"duration,omitempty"`
+	// The volume that was read, or none for the session's own disk.
+	Volume        string `protobuf:"bytes,20,opt,name=volume,proto3" json:"volume,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -311,11 +340,96 @@ func (x *DiskScan) GetDuration() *durationpb.Duration {
 	return nil
 }
 
+func (x *DiskScan) GetVolume() string {
+	if x != nil {
+		return x.Volume
+	}
+	return ""
+}
+
+// MountedVolume is a volume as a session got it.
+type MountedVolume struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Name     string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Id       string                 `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	Path     string                 `protobuf:"bytes,3,opt,name=path,proto3" json:"path,omitempty"`
+	ReadOnly bool                   `protobuf:"varint,4,opt,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
+	// The last session before this one that could write to it.
+	LastWriterSessionId string `protobuf:"bytes,5,opt,name=last_writer_session_id,json=lastWriterSessionId,proto3" json:"last_writer_session_id,omitempty"`
+	unknownFields       protoimpl.UnknownFields
+	sizeCache           protoimpl.SizeCache
+}
+
+func (x *MountedVolume) Reset() {
+	*x = MountedVolume{}
+	mi := &file_glassbox_v1_disk_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MountedVolume) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MountedVolume) ProtoMessage() {}
+
+func (x *MountedVolume) ProtoReflect() protoreflect.Message {
+	mi := &file_glassbox_v1_disk_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MountedVolume.ProtoReflect.Descriptor instead.
+func (*MountedVolume) Descriptor() ([]byte, []int) {
+	return file_glassbox_v1_disk_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *MountedVolume) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *MountedVolume) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *MountedVolume) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *MountedVolume) GetReadOnly() bool {
+	if x != nil {
+		return x.ReadOnly
+	}
+	return false
+}
+
+func (x *MountedVolume) GetLastWriterSessionId() string {
+	if x != nil {
+		return x.LastWriterSessionId
+	}
+	return ""
+}
+
 var File_glassbox_v1_disk_proto protoreflect.FileDescriptor
 
 const file_glassbox_v1_disk_proto_rawDesc = "" +
 	"\n" +
-	"\x16glassbox/v1/disk.proto\x12\vglassbox.v1\x1a\x1egoogle/protobuf/duration.proto\"\x8b\x02\n" +
+	"\x16glassbox/v1/disk.proto\x12\vglassbox.v1\x1a\x1egoogle/protobuf/duration.proto\"\xdc\x02\n" +
 	"\n" +
 	"DiskChange\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12\x16\n" +
@@ -329,11 +443,15 @@ const file_glassbox_v1_disk_proto_rawDesc = "" +
 	"\adiffers\x18\t \x03(\tR\adiffers\x12\x12\n" +
 	"\x04kept\x18\n" +
 	" \x01(\bR\x04kept\x12\x18\n" +
-	"\amessage\x18\v \x01(\tR\amessage\"M\n" +
+	"\amessage\x18\v \x01(\tR\amessage\x12\x16\n" +
+	"\x06volume\x18\x14 \x01(\tR\x06volume\x12\x1f\n" +
+	"\vvolume_path\x18\x15 \x01(\fR\n" +
+	"volumePath\x12\x16\n" +
+	"\x06linked\x18\x16 \x01(\bR\x06linked\"M\n" +
 	"\vDiskContent\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12\x16\n" +
 	"\x06offset\x18\x02 \x01(\x04R\x06offset\x12\x12\n" +
-	"\x04data\x18\x03 \x01(\fR\x04data\"\xdd\x01\n" +
+	"\x04data\x18\x03 \x01(\fR\x04data\"\xf5\x01\n" +
 	"\bDiskScan\x12\x1a\n" +
 	"\boccasion\x18\x01 \x01(\tR\boccasion\x12\x18\n" +
 	"\acreated\x18\x02 \x01(\x04R\acreated\x12\x18\n" +
@@ -341,7 +459,14 @@ const file_glassbox_v1_disk_proto_rawDesc = "" +
 	"\adeleted\x18\x04 \x01(\x04R\adeleted\x12\x16\n" +
 	"\x06frozen\x18\x05 \x01(\bR\x06frozen\x12\x18\n" +
 	"\amessage\x18\x06 \x01(\tR\amessage\x125\n" +
-	"\bduration\x18\a \x01(\v2\x19.google.protobuf.DurationR\bdurationB@Z>github.com/glassbox/glassbox/proto/glassbox/v1;glassboxv1b\x06proto3"
+	"\bduration\x18\a \x01(\v2\x19.google.protobuf.DurationR\bduration\x12\x16\n" +
+	"\x06volume\x18\x14 \x01(\tR\x06volume\"\x99\x01\n" +
+	"\rMountedVolume\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
+	"\x02id\x18\x02 \x01(\tR\x02id\x12\x12\n" +
+	"\x04path\x18\x03 \x01(\tR\x04path\x12\x1b\n" +
+	"\tread_only\x18\x04 \x01(\bR\breadOnly\x123\n" +
+	"\x16last_writer_session_id\x18\x05 \x01(\tR\x13lastWriterSessionIdB@Z>github.com/glassbox/glassbox/proto/glassbox/v1;glassboxv1b\x06proto3"
 
 var (
 	file_glassbox_v1_disk_proto_rawDescOnce sync.Once
@@ -355,15 +480,16 @@ func file_glassbox_v1_disk_proto_rawDescGZIP() []byte {
 	return file_glassbox_v1_disk_proto_rawDescData
 }
 
-var file_glassbox_v1_disk_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_glassbox_v1_disk_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_glassbox_v1_disk_proto_goTypes = []any{
 	(*DiskChange)(nil),          // 0: glassbox.v1.DiskChange
 	(*DiskContent)(nil),         // 1: glassbox.v1.DiskContent
 	(*DiskScan)(nil),            // 2: glassbox.v1.DiskScan
-	(*durationpb.Duration)(nil), // 3: google.protobuf.Duration
+	(*MountedVolume)(nil),       // 3: glassbox.v1.MountedVolume
+	(*durationpb.Duration)(nil), // 4: google.protobuf.Duration
 }
 var file_glassbox_v1_disk_proto_depIdxs = []int32{
-	3, // 0: glassbox.v1.DiskScan.duration:type_name -> google.protobuf.Duration
+	4, // 0: glassbox.v1.DiskScan.duration:type_name -> google.protobuf.Duration
 	1, // [1:1] is the sub-list for method output_type
 	1, // [1:1] is the sub-list for method input_type
 	1, // [1:1] is the sub-list for extension type_name
@@ -382,7 +508,7 @@ func file_glassbox_v1_disk_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_glassbox_v1_disk_proto_rawDesc), len(file_glassbox_v1_disk_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   3,
+			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

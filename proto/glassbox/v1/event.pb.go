@@ -76,6 +76,7 @@ type Detail struct {
 	//	*Detail_WitnessChange
 	//	*Detail_Privacy
 	//	*Detail_Template
+	//	*Detail_Snapshot
 	Body          isDetail_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -479,6 +480,15 @@ func (x *Detail) GetTemplate() *TemplateAction {
 	return nil
 }
 
+func (x *Detail) GetSnapshot() *SnapshotTaken {
+	if x != nil {
+		if x, ok := x.Body.(*Detail_Snapshot); ok {
+			return x.Snapshot
+		}
+	}
+	return nil
+}
+
 type isDetail_Body interface {
 	isDetail_Body()
 }
@@ -631,6 +641,10 @@ type Detail_Template struct {
 	Template *TemplateAction `protobuf:"bytes,50,opt,name=template,proto3,oneof"`
 }
 
+type Detail_Snapshot struct {
+	Snapshot *SnapshotTaken `protobuf:"bytes,90,opt,name=snapshot,proto3,oneof"`
+}
+
 func (*Detail_Exec) isDetail_Body() {}
 
 func (*Detail_Fork) isDetail_Body() {}
@@ -704,6 +718,8 @@ func (*Detail_WitnessChange) isDetail_Body() {}
 func (*Detail_Privacy) isDetail_Body() {}
 
 func (*Detail_Template) isDetail_Body() {}
+
+func (*Detail_Snapshot) isDetail_Body() {}
 
 // Process names a process of the workload.
 type Process struct {
@@ -1892,8 +1908,11 @@ type SessionOpen struct {
 	Policy          *Policy           `protobuf:"bytes,5,opt,name=policy,proto3" json:"policy,omitempty"`
 	GlassboxVersion string            `protobuf:"bytes,6,opt,name=glassbox_version,json=glassboxVersion,proto3" json:"glassbox_version,omitempty"`
 	Labels          map[string]string `protobuf:"bytes,7,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// "pool", "snapshot" or "cold_boot".
-	StartedFrom   string `protobuf:"bytes,8,opt,name=started_from,json=startedFrom,proto3" json:"started_from,omitempty"`
+	// "pool", "snapshot", "cold_boot" or "fork".
+	StartedFrom string `protobuf:"bytes,8,opt,name=started_from,json=startedFrom,proto3" json:"started_from,omitempty"`
+	// Set for a fork.
+	Parent        *Parent          `protobuf:"bytes,90,opt,name=parent,proto3" json:"parent,omitempty"`
+	Volumes       []*MountedVolume `protobuf:"bytes,70,rep,name=volumes,proto3" json:"volumes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1984,6 +2003,203 @@ func (x *SessionOpen) GetStartedFrom() string {
 	return ""
 }
 
+func (x *SessionOpen) GetParent() *Parent {
+	if x != nil {
+		return x.Parent
+	}
+	return nil
+}
+
+func (x *SessionOpen) GetVolumes() []*MountedVolume {
+	if x != nil {
+		return x.Volumes
+	}
+	return nil
+}
+
+// Parent is the point in another session from which a fork began.
+type Parent struct {
+	state          protoimpl.MessageState `protogen:"open.v1"`
+	SessionId      string                 `protobuf:"bytes,1,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	SnapshotId     string                 `protobuf:"bytes,2,opt,name=snapshot_id,json=snapshotId,proto3" json:"snapshot_id,omitempty"`
+	SnapshotSha256 []byte                 `protobuf:"bytes,3,opt,name=snapshot_sha256,json=snapshotSha256,proto3" json:"snapshot_sha256,omitempty"`
+	// The parent's first seal over the snapshot, which the fork's charter names too.
+	Seal     uint64 `protobuf:"varint,4,opt,name=seal,proto3" json:"seal,omitempty"`
+	SealHash []byte `protobuf:"bytes,5,opt,name=seal_hash,json=sealHash,proto3" json:"seal_hash,omitempty"`
+	// The parent's chain at that seal: its length, and its last hash.
+	Events uint64 `protobuf:"varint,6,opt,name=events,proto3" json:"events,omitempty"`
+	Head   []byte `protobuf:"bytes,7,opt,name=head,proto3" json:"head,omitempty"`
+	// 1 if the parent is no fork itself, and else one more than the parent's.
+	Generation uint32 `protobuf:"varint,8,opt,name=generation,proto3" json:"generation,omitempty"`
+	// The commands up to this number, and any process of theirs, began in an ancestor.
+	Commands      uint32 `protobuf:"varint,9,opt,name=commands,proto3" json:"commands,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Parent) Reset() {
+	*x = Parent{}
+	mi := &file_glassbox_v1_event_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Parent) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Parent) ProtoMessage() {}
+
+func (x *Parent) ProtoReflect() protoreflect.Message {
+	mi := &file_glassbox_v1_event_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Parent.ProtoReflect.Descriptor instead.
+func (*Parent) Descriptor() ([]byte, []int) {
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *Parent) GetSessionId() string {
+	if x != nil {
+		return x.SessionId
+	}
+	return ""
+}
+
+func (x *Parent) GetSnapshotId() string {
+	if x != nil {
+		return x.SnapshotId
+	}
+	return ""
+}
+
+func (x *Parent) GetSnapshotSha256() []byte {
+	if x != nil {
+		return x.SnapshotSha256
+	}
+	return nil
+}
+
+func (x *Parent) GetSeal() uint64 {
+	if x != nil {
+		return x.Seal
+	}
+	return 0
+}
+
+func (x *Parent) GetSealHash() []byte {
+	if x != nil {
+		return x.SealHash
+	}
+	return nil
+}
+
+func (x *Parent) GetEvents() uint64 {
+	if x != nil {
+		return x.Events
+	}
+	return 0
+}
+
+func (x *Parent) GetHead() []byte {
+	if x != nil {
+		return x.Head
+	}
+	return nil
+}
+
+func (x *Parent) GetGeneration() uint32 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
+func (x *Parent) GetCommands() uint32 {
+	if x != nil {
+		return x.Commands
+	}
+	return 0
+}
+
+// SnapshotTaken names a snapshot of the session.
+type SnapshotTaken struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Of its manifest, which holds the digests of its files.
+	Sha256        []byte               `protobuf:"bytes,2,opt,name=sha256,proto3" json:"sha256,omitempty"`
+	Bytes         uint64               `protobuf:"varint,3,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	Lifetime      *durationpb.Duration `protobuf:"bytes,4,opt,name=lifetime,proto3" json:"lifetime,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SnapshotTaken) Reset() {
+	*x = SnapshotTaken{}
+	mi := &file_glassbox_v1_event_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SnapshotTaken) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SnapshotTaken) ProtoMessage() {}
+
+func (x *SnapshotTaken) ProtoReflect() protoreflect.Message {
+	mi := &file_glassbox_v1_event_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SnapshotTaken.ProtoReflect.Descriptor instead.
+func (*SnapshotTaken) Descriptor() ([]byte, []int) {
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *SnapshotTaken) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *SnapshotTaken) GetSha256() []byte {
+	if x != nil {
+		return x.Sha256
+	}
+	return nil
+}
+
+func (x *SnapshotTaken) GetBytes() uint64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
+}
+
+func (x *SnapshotTaken) GetLifetime() *durationpb.Duration {
+	if x != nil {
+		return x.Lifetime
+	}
+	return nil
+}
+
 // SessionState is a step in a session's life.
 type SessionState struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2002,7 +2218,7 @@ type SessionState struct {
 
 func (x *SessionState) Reset() {
 	*x = SessionState{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[17]
+	mi := &file_glassbox_v1_event_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2014,7 +2230,7 @@ func (x *SessionState) String() string {
 func (*SessionState) ProtoMessage() {}
 
 func (x *SessionState) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[17]
+	mi := &file_glassbox_v1_event_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2027,7 +2243,7 @@ func (x *SessionState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionState.ProtoReflect.Descriptor instead.
 func (*SessionState) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{17}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *SessionState) GetState() string {
@@ -2082,7 +2298,7 @@ type SavedState struct {
 
 func (x *SavedState) Reset() {
 	*x = SavedState{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[18]
+	mi := &file_glassbox_v1_event_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2094,7 +2310,7 @@ func (x *SavedState) String() string {
 func (*SavedState) ProtoMessage() {}
 
 func (x *SavedState) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[18]
+	mi := &file_glassbox_v1_event_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2107,7 +2323,7 @@ func (x *SavedState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SavedState.ProtoReflect.Descriptor instead.
 func (*SavedState) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{18}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *SavedState) GetFormat() uint32 {
@@ -2156,7 +2372,7 @@ type SessionExtend struct {
 
 func (x *SessionExtend) Reset() {
 	*x = SessionExtend{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[19]
+	mi := &file_glassbox_v1_event_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2168,7 +2384,7 @@ func (x *SessionExtend) String() string {
 func (*SessionExtend) ProtoMessage() {}
 
 func (x *SessionExtend) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[19]
+	mi := &file_glassbox_v1_event_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2181,7 +2397,7 @@ func (x *SessionExtend) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionExtend.ProtoReflect.Descriptor instead.
 func (*SessionExtend) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{19}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *SessionExtend) GetRemaining() *durationpb.Duration {
@@ -2208,7 +2424,7 @@ type ApiCall struct {
 
 func (x *ApiCall) Reset() {
 	*x = ApiCall{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[20]
+	mi := &file_glassbox_v1_event_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2220,7 +2436,7 @@ func (x *ApiCall) String() string {
 func (*ApiCall) ProtoMessage() {}
 
 func (x *ApiCall) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[20]
+	mi := &file_glassbox_v1_event_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2233,7 +2449,7 @@ func (x *ApiCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApiCall.ProtoReflect.Descriptor instead.
 func (*ApiCall) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{20}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ApiCall) GetMethod() string {
@@ -2278,7 +2494,7 @@ type SessionClose struct {
 
 func (x *SessionClose) Reset() {
 	*x = SessionClose{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[21]
+	mi := &file_glassbox_v1_event_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2290,7 +2506,7 @@ func (x *SessionClose) String() string {
 func (*SessionClose) ProtoMessage() {}
 
 func (x *SessionClose) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[21]
+	mi := &file_glassbox_v1_event_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2303,7 +2519,7 @@ func (x *SessionClose) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionClose.ProtoReflect.Descriptor instead.
 func (*SessionClose) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{21}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *SessionClose) GetReason() string {
@@ -2352,7 +2568,7 @@ type Cleanup struct {
 
 func (x *Cleanup) Reset() {
 	*x = Cleanup{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[22]
+	mi := &file_glassbox_v1_event_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2364,7 +2580,7 @@ func (x *Cleanup) String() string {
 func (*Cleanup) ProtoMessage() {}
 
 func (x *Cleanup) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[22]
+	mi := &file_glassbox_v1_event_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2377,7 +2593,7 @@ func (x *Cleanup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cleanup.ProtoReflect.Descriptor instead.
 func (*Cleanup) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{22}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Cleanup) GetComplete() bool {
@@ -2417,7 +2633,7 @@ type Coverage struct {
 
 func (x *Coverage) Reset() {
 	*x = Coverage{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[23]
+	mi := &file_glassbox_v1_event_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2429,7 +2645,7 @@ func (x *Coverage) String() string {
 func (*Coverage) ProtoMessage() {}
 
 func (x *Coverage) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[23]
+	mi := &file_glassbox_v1_event_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2442,7 +2658,7 @@ func (x *Coverage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Coverage.ProtoReflect.Descriptor instead.
 func (*Coverage) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{23}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Coverage) GetSensors() []string {
@@ -2516,7 +2732,7 @@ type ResourceUse struct {
 
 func (x *ResourceUse) Reset() {
 	*x = ResourceUse{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[24]
+	mi := &file_glassbox_v1_event_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2528,7 +2744,7 @@ func (x *ResourceUse) String() string {
 func (*ResourceUse) ProtoMessage() {}
 
 func (x *ResourceUse) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[24]
+	mi := &file_glassbox_v1_event_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2541,7 +2757,7 @@ func (x *ResourceUse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResourceUse.ProtoReflect.Descriptor instead.
 func (*ResourceUse) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{24}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ResourceUse) GetWallTime() *durationpb.Duration {
@@ -2603,7 +2819,7 @@ type VmmMetrics struct {
 
 func (x *VmmMetrics) Reset() {
 	*x = VmmMetrics{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[25]
+	mi := &file_glassbox_v1_event_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2615,7 +2831,7 @@ func (x *VmmMetrics) String() string {
 func (*VmmMetrics) ProtoMessage() {}
 
 func (x *VmmMetrics) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[25]
+	mi := &file_glassbox_v1_event_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2628,7 +2844,7 @@ func (x *VmmMetrics) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VmmMetrics.ProtoReflect.Descriptor instead.
 func (*VmmMetrics) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{25}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *VmmMetrics) GetDiskReadBytes() uint64 {
@@ -2720,7 +2936,7 @@ type CommandStart struct {
 
 func (x *CommandStart) Reset() {
 	*x = CommandStart{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[26]
+	mi := &file_glassbox_v1_event_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2732,7 +2948,7 @@ func (x *CommandStart) String() string {
 func (*CommandStart) ProtoMessage() {}
 
 func (x *CommandStart) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[26]
+	mi := &file_glassbox_v1_event_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2745,7 +2961,7 @@ func (x *CommandStart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommandStart.ProtoReflect.Descriptor instead.
 func (*CommandStart) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{26}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *CommandStart) GetCommand() uint32 {
@@ -2810,7 +3026,7 @@ type CommandSignal struct {
 
 func (x *CommandSignal) Reset() {
 	*x = CommandSignal{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[27]
+	mi := &file_glassbox_v1_event_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2822,7 +3038,7 @@ func (x *CommandSignal) String() string {
 func (*CommandSignal) ProtoMessage() {}
 
 func (x *CommandSignal) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[27]
+	mi := &file_glassbox_v1_event_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2835,7 +3051,7 @@ func (x *CommandSignal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommandSignal.ProtoReflect.Descriptor instead.
 func (*CommandSignal) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{27}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *CommandSignal) GetCommand() uint32 {
@@ -2884,7 +3100,7 @@ type CommandEnd struct {
 
 func (x *CommandEnd) Reset() {
 	*x = CommandEnd{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[28]
+	mi := &file_glassbox_v1_event_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2896,7 +3112,7 @@ func (x *CommandEnd) String() string {
 func (*CommandEnd) ProtoMessage() {}
 
 func (x *CommandEnd) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[28]
+	mi := &file_glassbox_v1_event_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2909,7 +3125,7 @@ func (x *CommandEnd) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommandEnd.ProtoReflect.Descriptor instead.
 func (*CommandEnd) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{28}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *CommandEnd) GetCommand() uint32 {
@@ -3011,7 +3227,7 @@ type Denial struct {
 
 func (x *Denial) Reset() {
 	*x = Denial{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[29]
+	mi := &file_glassbox_v1_event_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3023,7 +3239,7 @@ func (x *Denial) String() string {
 func (*Denial) ProtoMessage() {}
 
 func (x *Denial) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[29]
+	mi := &file_glassbox_v1_event_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3036,7 +3252,7 @@ func (x *Denial) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Denial.ProtoReflect.Descriptor instead.
 func (*Denial) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{29}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Denial) GetTarget() string {
@@ -3078,7 +3294,7 @@ type Content struct {
 
 func (x *Content) Reset() {
 	*x = Content{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[30]
+	mi := &file_glassbox_v1_event_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3090,7 +3306,7 @@ func (x *Content) String() string {
 func (*Content) ProtoMessage() {}
 
 func (x *Content) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[30]
+	mi := &file_glassbox_v1_event_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3103,7 +3319,7 @@ func (x *Content) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Content.ProtoReflect.Descriptor instead.
 func (*Content) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{30}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Content) GetSize() uint64 {
@@ -3142,7 +3358,7 @@ type Transfer struct {
 
 func (x *Transfer) Reset() {
 	*x = Transfer{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[31]
+	mi := &file_glassbox_v1_event_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3154,7 +3370,7 @@ func (x *Transfer) String() string {
 func (*Transfer) ProtoMessage() {}
 
 func (x *Transfer) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[31]
+	mi := &file_glassbox_v1_event_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3167,7 +3383,7 @@ func (x *Transfer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transfer.ProtoReflect.Descriptor instead.
 func (*Transfer) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{31}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Transfer) GetPath() []byte {
@@ -3232,7 +3448,7 @@ type VmStart struct {
 
 func (x *VmStart) Reset() {
 	*x = VmStart{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[32]
+	mi := &file_glassbox_v1_event_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3244,7 +3460,7 @@ func (x *VmStart) String() string {
 func (*VmStart) ProtoMessage() {}
 
 func (x *VmStart) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[32]
+	mi := &file_glassbox_v1_event_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3257,7 +3473,7 @@ func (x *VmStart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VmStart.ProtoReflect.Descriptor instead.
 func (*VmStart) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{32}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *VmStart) GetHostPid() uint32 {
@@ -3304,7 +3520,7 @@ type VmExit struct {
 
 func (x *VmExit) Reset() {
 	*x = VmExit{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[33]
+	mi := &file_glassbox_v1_event_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3316,7 +3532,7 @@ func (x *VmExit) String() string {
 func (*VmExit) ProtoMessage() {}
 
 func (x *VmExit) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[33]
+	mi := &file_glassbox_v1_event_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3329,7 +3545,7 @@ func (x *VmExit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VmExit.ProtoReflect.Descriptor instead.
 func (*VmExit) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{33}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *VmExit) GetRequested() bool {
@@ -3378,7 +3594,7 @@ type VmPanic struct {
 
 func (x *VmPanic) Reset() {
 	*x = VmPanic{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[34]
+	mi := &file_glassbox_v1_event_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3390,7 +3606,7 @@ func (x *VmPanic) String() string {
 func (*VmPanic) ProtoMessage() {}
 
 func (x *VmPanic) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[34]
+	mi := &file_glassbox_v1_event_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3403,7 +3619,7 @@ func (x *VmPanic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VmPanic.ProtoReflect.Descriptor instead.
 func (*VmPanic) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{34}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *VmPanic) GetConsoleTail() []byte {
@@ -3434,7 +3650,7 @@ type DnsQuery struct {
 
 func (x *DnsQuery) Reset() {
 	*x = DnsQuery{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[35]
+	mi := &file_glassbox_v1_event_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3446,7 +3662,7 @@ func (x *DnsQuery) String() string {
 func (*DnsQuery) ProtoMessage() {}
 
 func (x *DnsQuery) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[35]
+	mi := &file_glassbox_v1_event_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3459,7 +3675,7 @@ func (x *DnsQuery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DnsQuery.ProtoReflect.Descriptor instead.
 func (*DnsQuery) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{35}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *DnsQuery) GetName() string {
@@ -3536,7 +3752,7 @@ type Connection struct {
 
 func (x *Connection) Reset() {
 	*x = Connection{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[36]
+	mi := &file_glassbox_v1_event_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3548,7 +3764,7 @@ func (x *Connection) String() string {
 func (*Connection) ProtoMessage() {}
 
 func (x *Connection) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[36]
+	mi := &file_glassbox_v1_event_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3561,7 +3777,7 @@ func (x *Connection) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Connection.ProtoReflect.Descriptor instead.
 func (*Connection) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{36}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *Connection) GetId() uint64 {
@@ -3684,7 +3900,7 @@ type HttpRequest struct {
 
 func (x *HttpRequest) Reset() {
 	*x = HttpRequest{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[37]
+	mi := &file_glassbox_v1_event_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3696,7 +3912,7 @@ func (x *HttpRequest) String() string {
 func (*HttpRequest) ProtoMessage() {}
 
 func (x *HttpRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[37]
+	mi := &file_glassbox_v1_event_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3709,7 +3925,7 @@ func (x *HttpRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HttpRequest.ProtoReflect.Descriptor instead.
 func (*HttpRequest) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{37}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *HttpRequest) GetConnection() uint64 {
@@ -3821,7 +4037,7 @@ type PackageAction struct {
 
 func (x *PackageAction) Reset() {
 	*x = PackageAction{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[38]
+	mi := &file_glassbox_v1_event_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3833,7 +4049,7 @@ func (x *PackageAction) String() string {
 func (*PackageAction) ProtoMessage() {}
 
 func (x *PackageAction) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[38]
+	mi := &file_glassbox_v1_event_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3846,7 +4062,7 @@ func (x *PackageAction) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PackageAction.ProtoReflect.Descriptor instead.
 func (*PackageAction) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{38}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *PackageAction) GetManager() string {
@@ -3956,7 +4172,7 @@ type SecretAction struct {
 
 func (x *SecretAction) Reset() {
 	*x = SecretAction{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[39]
+	mi := &file_glassbox_v1_event_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3968,7 +4184,7 @@ func (x *SecretAction) String() string {
 func (*SecretAction) ProtoMessage() {}
 
 func (x *SecretAction) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[39]
+	mi := &file_glassbox_v1_event_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3981,7 +4197,7 @@ func (x *SecretAction) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SecretAction.ProtoReflect.Descriptor instead.
 func (*SecretAction) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{39}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *SecretAction) GetName() string {
@@ -4053,7 +4269,7 @@ type PolicyChange struct {
 
 func (x *PolicyChange) Reset() {
 	*x = PolicyChange{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[40]
+	mi := &file_glassbox_v1_event_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4065,7 +4281,7 @@ func (x *PolicyChange) String() string {
 func (*PolicyChange) ProtoMessage() {}
 
 func (x *PolicyChange) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[40]
+	mi := &file_glassbox_v1_event_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4078,7 +4294,7 @@ func (x *PolicyChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PolicyChange.ProtoReflect.Descriptor instead.
 func (*PolicyChange) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{40}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *PolicyChange) GetVersion() uint32 {
@@ -4111,7 +4327,7 @@ type PortForward struct {
 
 func (x *PortForward) Reset() {
 	*x = PortForward{}
-	mi := &file_glassbox_v1_event_proto_msgTypes[41]
+	mi := &file_glassbox_v1_event_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4123,7 +4339,7 @@ func (x *PortForward) String() string {
 func (*PortForward) ProtoMessage() {}
 
 func (x *PortForward) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_v1_event_proto_msgTypes[41]
+	mi := &file_glassbox_v1_event_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4136,7 +4352,7 @@ func (x *PortForward) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PortForward.ProtoReflect.Descriptor instead.
 func (*PortForward) Descriptor() ([]byte, []int) {
-	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{41}
+	return file_glassbox_v1_event_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *PortForward) GetPort() uint32 {
@@ -4171,7 +4387,7 @@ var File_glassbox_v1_event_proto protoreflect.FileDescriptor
 
 const file_glassbox_v1_event_proto_rawDesc = "" +
 	"\n" +
-	"\x17glassbox/v1/event.proto\x12\vglassbox.v1\x1a\x16glassbox/v1/disk.proto\x1a\x18glassbox/v1/policy.proto\x1a\x19glassbox/v1/privacy.proto\x1a\x1aglassbox/v1/rotation.proto\x1a\x15glassbox/v1/vmm.proto\x1a\x19glassbox/v1/witness.proto\x1a\x1egoogle/protobuf/duration.proto\"\xac\x11\n" +
+	"\x17glassbox/v1/event.proto\x12\vglassbox.v1\x1a\x16glassbox/v1/disk.proto\x1a\x18glassbox/v1/policy.proto\x1a\x19glassbox/v1/privacy.proto\x1a\x1aglassbox/v1/rotation.proto\x1a\x15glassbox/v1/vmm.proto\x1a\x19glassbox/v1/witness.proto\x1a\x1egoogle/protobuf/duration.proto\"\xe6\x11\n" +
 	"\x06Detail\x12.\n" +
 	"\aprocess\x18\x01 \x01(\v2\x14.glassbox.v1.ProcessR\aprocess\x12/\n" +
 	"\x14guest_time_unix_nano\x18\x02 \x01(\x10R\x11guestTimeUnixNano\x12+\n" +
@@ -4218,7 +4434,8 @@ const file_glassbox_v1_event_proto_rawDesc = "" +
 	"\fkey_rotation\x18( \x01(\v2\x18.glassbox.v1.KeyRotationH\x00R\vkeyRotation\x12C\n" +
 	"\x0ewitness_change\x18) \x01(\v2\x1a.glassbox.v1.WitnessChangeH\x00R\rwitnessChange\x126\n" +
 	"\aprivacy\x18* \x01(\v2\x1a.glassbox.v1.PrivacyActionH\x00R\aprivacy\x129\n" +
-	"\btemplate\x182 \x01(\v2\x1b.glassbox.v1.TemplateActionH\x00R\btemplateB\x06\n" +
+	"\btemplate\x182 \x01(\v2\x1b.glassbox.v1.TemplateActionH\x00R\btemplate\x128\n" +
+	"\bsnapshot\x18Z \x01(\v2\x1a.glassbox.v1.SnapshotTakenH\x00R\bsnapshotB\x06\n" +
 	"\x04body\"W\n" +
 	"\aProcess\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x10\n" +
@@ -4315,7 +4532,7 @@ const file_glassbox_v1_event_proto_rawDesc = "" +
 	"session_id\x18\x04 \x01(\tR\tsessionId\x12\x12\n" +
 	"\x04base\x18\x05 \x01(\tR\x04base\x12\x14\n" +
 	"\x05image\x18\x06 \x01(\tR\x05image\x12\x19\n" +
-	"\bimage_id\x18\a \x01(\tR\aimageId\"\xbe\x03\n" +
+	"\bimage_id\x18\a \x01(\tR\aimageId\"\xa1\x04\n" +
 	"\vSessionOpen\x12+\n" +
 	"\x06caller\x18\x01 \x01(\v2\x13.glassbox.v1.CallerR\x06caller\x12.\n" +
 	"\aruntime\x18\x02 \x01(\v2\x14.glassbox.v1.RuntimeR\aruntime\x121\n" +
@@ -4324,10 +4541,31 @@ const file_glassbox_v1_event_proto_rawDesc = "" +
 	"\x06policy\x18\x05 \x01(\v2\x13.glassbox.v1.PolicyR\x06policy\x12)\n" +
 	"\x10glassbox_version\x18\x06 \x01(\tR\x0fglassboxVersion\x12<\n" +
 	"\x06labels\x18\a \x03(\v2$.glassbox.v1.SessionOpen.LabelsEntryR\x06labels\x12!\n" +
-	"\fstarted_from\x18\b \x01(\tR\vstartedFrom\x1a9\n" +
+	"\fstarted_from\x18\b \x01(\tR\vstartedFrom\x12+\n" +
+	"\x06parent\x18Z \x01(\v2\x13.glassbox.v1.ParentR\x06parent\x124\n" +
+	"\avolumes\x18F \x03(\v2\x1a.glassbox.v1.MountedVolumeR\avolumes\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb5\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x8a\x02\n" +
+	"\x06Parent\x12\x1d\n" +
+	"\n" +
+	"session_id\x18\x01 \x01(\tR\tsessionId\x12\x1f\n" +
+	"\vsnapshot_id\x18\x02 \x01(\tR\n" +
+	"snapshotId\x12'\n" +
+	"\x0fsnapshot_sha256\x18\x03 \x01(\fR\x0esnapshotSha256\x12\x12\n" +
+	"\x04seal\x18\x04 \x01(\x04R\x04seal\x12\x1b\n" +
+	"\tseal_hash\x18\x05 \x01(\fR\bsealHash\x12\x16\n" +
+	"\x06events\x18\x06 \x01(\x04R\x06events\x12\x12\n" +
+	"\x04head\x18\a \x01(\fR\x04head\x12\x1e\n" +
+	"\n" +
+	"generation\x18\b \x01(\rR\n" +
+	"generation\x12\x1a\n" +
+	"\bcommands\x18\t \x01(\rR\bcommands\"\x84\x01\n" +
+	"\rSnapshotTaken\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
+	"\x06sha256\x18\x02 \x01(\fR\x06sha256\x12\x14\n" +
+	"\x05bytes\x18\x03 \x01(\x04R\x05bytes\x125\n" +
+	"\blifetime\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\blifetime\"\xb5\x01\n" +
 	"\fSessionState\x12\x14\n" +
 	"\x05state\x18\x01 \x01(\tR\x05state\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12-\n" +
@@ -4533,7 +4771,7 @@ func file_glassbox_v1_event_proto_rawDescGZIP() []byte {
 	return file_glassbox_v1_event_proto_rawDescData
 }
 
-var file_glassbox_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 44)
+var file_glassbox_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 46)
 var file_glassbox_v1_event_proto_goTypes = []any{
 	(*Detail)(nil),              // 0: glassbox.v1.Detail
 	(*Process)(nil),             // 1: glassbox.v1.Process
@@ -4552,43 +4790,46 @@ var file_glassbox_v1_event_proto_goTypes = []any{
 	(*Template)(nil),            // 14: glassbox.v1.Template
 	(*TemplateAction)(nil),      // 15: glassbox.v1.TemplateAction
 	(*SessionOpen)(nil),         // 16: glassbox.v1.SessionOpen
-	(*SessionState)(nil),        // 17: glassbox.v1.SessionState
-	(*SavedState)(nil),          // 18: glassbox.v1.SavedState
-	(*SessionExtend)(nil),       // 19: glassbox.v1.SessionExtend
-	(*ApiCall)(nil),             // 20: glassbox.v1.ApiCall
-	(*SessionClose)(nil),        // 21: glassbox.v1.SessionClose
-	(*Cleanup)(nil),             // 22: glassbox.v1.Cleanup
-	(*Coverage)(nil),            // 23: glassbox.v1.Coverage
-	(*ResourceUse)(nil),         // 24: glassbox.v1.ResourceUse
-	(*VmmMetrics)(nil),          // 25: glassbox.v1.VmmMetrics
-	(*CommandStart)(nil),        // 26: glassbox.v1.CommandStart
-	(*CommandSignal)(nil),       // 27: glassbox.v1.CommandSignal
-	(*CommandEnd)(nil),          // 28: glassbox.v1.CommandEnd
-	(*Denial)(nil),              // 29: glassbox.v1.Denial
-	(*Content)(nil),             // 30: glassbox.v1.Content
-	(*Transfer)(nil),            // 31: glassbox.v1.Transfer
-	(*VmStart)(nil),             // 32: glassbox.v1.VmStart
-	(*VmExit)(nil),              // 33: glassbox.v1.VmExit
-	(*VmPanic)(nil),             // 34: glassbox.v1.VmPanic
-	(*DnsQuery)(nil),            // 35: glassbox.v1.DnsQuery
-	(*Connection)(nil),          // 36: glassbox.v1.Connection
-	(*HttpRequest)(nil),         // 37: glassbox.v1.HttpRequest
-	(*PackageAction)(nil),       // 38: glassbox.v1.PackageAction
-	(*SecretAction)(nil),        // 39: glassbox.v1.SecretAction
-	(*PolicyChange)(nil),        // 40: glassbox.v1.PolicyChange
-	(*PortForward)(nil),         // 41: glassbox.v1.PortForward
-	nil,                         // 42: glassbox.v1.SessionOpen.LabelsEntry
-	nil,                         // 43: glassbox.v1.Coverage.MissingEntry
-	(*VmmAction)(nil),           // 44: glassbox.v1.VmmAction
-	(*DiskChange)(nil),          // 45: glassbox.v1.DiskChange
-	(*DiskContent)(nil),         // 46: glassbox.v1.DiskContent
-	(*DiskScan)(nil),            // 47: glassbox.v1.DiskScan
-	(*KeyRotation)(nil),         // 48: glassbox.v1.KeyRotation
-	(*WitnessChange)(nil),       // 49: glassbox.v1.WitnessChange
-	(*PrivacyAction)(nil),       // 50: glassbox.v1.PrivacyAction
-	(*durationpb.Duration)(nil), // 51: google.protobuf.Duration
-	(*Limits)(nil),              // 52: glassbox.v1.Limits
-	(*Policy)(nil),              // 53: glassbox.v1.Policy
+	(*Parent)(nil),              // 17: glassbox.v1.Parent
+	(*SnapshotTaken)(nil),       // 18: glassbox.v1.SnapshotTaken
+	(*SessionState)(nil),        // 19: glassbox.v1.SessionState
+	(*SavedState)(nil),          // 20: glassbox.v1.SavedState
+	(*SessionExtend)(nil),       // 21: glassbox.v1.SessionExtend
+	(*ApiCall)(nil),             // 22: glassbox.v1.ApiCall
+	(*SessionClose)(nil),        // 23: glassbox.v1.SessionClose
+	(*Cleanup)(nil),             // 24: glassbox.v1.Cleanup
+	(*Coverage)(nil),            // 25: glassbox.v1.Coverage
+	(*ResourceUse)(nil),         // 26: glassbox.v1.ResourceUse
+	(*VmmMetrics)(nil),          // 27: glassbox.v1.VmmMetrics
+	(*CommandStart)(nil),        // 28: glassbox.v1.CommandStart
+	(*CommandSignal)(nil),       // 29: glassbox.v1.CommandSignal
+	(*CommandEnd)(nil),          // 30: glassbox.v1.CommandEnd
+	(*Denial)(nil),              // 31: glassbox.v1.Denial
+	(*Content)(nil),             // 32: glassbox.v1.Content
+	(*Transfer)(nil),            // 33: glassbox.v1.Transfer
+	(*VmStart)(nil),             // 34: glassbox.v1.VmStart
+	(*VmExit)(nil),              // 35: glassbox.v1.VmExit
+	(*VmPanic)(nil),             // 36: glassbox.v1.VmPanic
+	(*DnsQuery)(nil),            // 37: glassbox.v1.DnsQuery
+	(*Connection)(nil),          // 38: glassbox.v1.Connection
+	(*HttpRequest)(nil),         // 39: glassbox.v1.HttpRequest
+	(*PackageAction)(nil),       // 40: glassbox.v1.PackageAction
+	(*SecretAction)(nil),        // 41: glassbox.v1.SecretAction
+	(*PolicyChange)(nil),        // 42: glassbox.v1.PolicyChange
+	(*PortForward)(nil),         // 43: glassbox.v1.PortForward
+	nil,                         // 44: glassbox.v1.SessionOpen.LabelsEntry
+	nil,                         // 45: glassbox.v1.Coverage.MissingEntry
+	(*VmmAction)(nil),           // 46: glassbox.v1.VmmAction
+	(*DiskChange)(nil),          // 47: glassbox.v1.DiskChange
+	(*DiskContent)(nil),         // 48: glassbox.v1.DiskContent
+	(*DiskScan)(nil),            // 49: glassbox.v1.DiskScan
+	(*KeyRotation)(nil),         // 50: glassbox.v1.KeyRotation
+	(*WitnessChange)(nil),       // 51: glassbox.v1.WitnessChange
+	(*PrivacyAction)(nil),       // 52: glassbox.v1.PrivacyAction
+	(*durationpb.Duration)(nil), // 53: google.protobuf.Duration
+	(*Limits)(nil),              // 54: glassbox.v1.Limits
+	(*Policy)(nil),              // 55: glassbox.v1.Policy
+	(*MountedVolume)(nil),       // 56: glassbox.v1.MountedVolume
 }
 var file_glassbox_v1_event_proto_depIdxs = []int32{
 	1,  // 0: glassbox.v1.Detail.process:type_name -> glassbox.v1.Process
@@ -4603,72 +4844,76 @@ var file_glassbox_v1_event_proto_depIdxs = []int32{
 	10, // 9: glassbox.v1.Detail.gap:type_name -> glassbox.v1.Gap
 	11, // 10: glassbox.v1.Detail.finding:type_name -> glassbox.v1.Finding
 	16, // 11: glassbox.v1.Detail.session_open:type_name -> glassbox.v1.SessionOpen
-	17, // 12: glassbox.v1.Detail.session_state:type_name -> glassbox.v1.SessionState
-	21, // 13: glassbox.v1.Detail.session_close:type_name -> glassbox.v1.SessionClose
-	26, // 14: glassbox.v1.Detail.command_start:type_name -> glassbox.v1.CommandStart
-	28, // 15: glassbox.v1.Detail.command_end:type_name -> glassbox.v1.CommandEnd
-	31, // 16: glassbox.v1.Detail.transfer:type_name -> glassbox.v1.Transfer
-	32, // 17: glassbox.v1.Detail.vm_start:type_name -> glassbox.v1.VmStart
-	33, // 18: glassbox.v1.Detail.vm_exit:type_name -> glassbox.v1.VmExit
-	34, // 19: glassbox.v1.Detail.vm_panic:type_name -> glassbox.v1.VmPanic
-	24, // 20: glassbox.v1.Detail.vm_usage:type_name -> glassbox.v1.ResourceUse
-	27, // 21: glassbox.v1.Detail.command_signal:type_name -> glassbox.v1.CommandSignal
-	19, // 22: glassbox.v1.Detail.session_extend:type_name -> glassbox.v1.SessionExtend
-	20, // 23: glassbox.v1.Detail.api_call:type_name -> glassbox.v1.ApiCall
-	35, // 24: glassbox.v1.Detail.dns:type_name -> glassbox.v1.DnsQuery
-	36, // 25: glassbox.v1.Detail.connection:type_name -> glassbox.v1.Connection
-	37, // 26: glassbox.v1.Detail.http:type_name -> glassbox.v1.HttpRequest
-	38, // 27: glassbox.v1.Detail.package:type_name -> glassbox.v1.PackageAction
-	39, // 28: glassbox.v1.Detail.secret:type_name -> glassbox.v1.SecretAction
-	40, // 29: glassbox.v1.Detail.policy_change:type_name -> glassbox.v1.PolicyChange
-	41, // 30: glassbox.v1.Detail.port_forward:type_name -> glassbox.v1.PortForward
-	44, // 31: glassbox.v1.Detail.vmm:type_name -> glassbox.v1.VmmAction
-	45, // 32: glassbox.v1.Detail.disk_change:type_name -> glassbox.v1.DiskChange
-	46, // 33: glassbox.v1.Detail.disk_content:type_name -> glassbox.v1.DiskContent
-	47, // 34: glassbox.v1.Detail.disk_scan:type_name -> glassbox.v1.DiskScan
-	48, // 35: glassbox.v1.Detail.key_rotation:type_name -> glassbox.v1.KeyRotation
-	49, // 36: glassbox.v1.Detail.witness_change:type_name -> glassbox.v1.WitnessChange
-	50, // 37: glassbox.v1.Detail.privacy:type_name -> glassbox.v1.PrivacyAction
+	19, // 12: glassbox.v1.Detail.session_state:type_name -> glassbox.v1.SessionState
+	23, // 13: glassbox.v1.Detail.session_close:type_name -> glassbox.v1.SessionClose
+	28, // 14: glassbox.v1.Detail.command_start:type_name -> glassbox.v1.CommandStart
+	30, // 15: glassbox.v1.Detail.command_end:type_name -> glassbox.v1.CommandEnd
+	33, // 16: glassbox.v1.Detail.transfer:type_name -> glassbox.v1.Transfer
+	34, // 17: glassbox.v1.Detail.vm_start:type_name -> glassbox.v1.VmStart
+	35, // 18: glassbox.v1.Detail.vm_exit:type_name -> glassbox.v1.VmExit
+	36, // 19: glassbox.v1.Detail.vm_panic:type_name -> glassbox.v1.VmPanic
+	26, // 20: glassbox.v1.Detail.vm_usage:type_name -> glassbox.v1.ResourceUse
+	29, // 21: glassbox.v1.Detail.command_signal:type_name -> glassbox.v1.CommandSignal
+	21, // 22: glassbox.v1.Detail.session_extend:type_name -> glassbox.v1.SessionExtend
+	22, // 23: glassbox.v1.Detail.api_call:type_name -> glassbox.v1.ApiCall
+	37, // 24: glassbox.v1.Detail.dns:type_name -> glassbox.v1.DnsQuery
+	38, // 25: glassbox.v1.Detail.connection:type_name -> glassbox.v1.Connection
+	39, // 26: glassbox.v1.Detail.http:type_name -> glassbox.v1.HttpRequest
+	40, // 27: glassbox.v1.Detail.package:type_name -> glassbox.v1.PackageAction
+	41, // 28: glassbox.v1.Detail.secret:type_name -> glassbox.v1.SecretAction
+	42, // 29: glassbox.v1.Detail.policy_change:type_name -> glassbox.v1.PolicyChange
+	43, // 30: glassbox.v1.Detail.port_forward:type_name -> glassbox.v1.PortForward
+	46, // 31: glassbox.v1.Detail.vmm:type_name -> glassbox.v1.VmmAction
+	47, // 32: glassbox.v1.Detail.disk_change:type_name -> glassbox.v1.DiskChange
+	48, // 33: glassbox.v1.Detail.disk_content:type_name -> glassbox.v1.DiskContent
+	49, // 34: glassbox.v1.Detail.disk_scan:type_name -> glassbox.v1.DiskScan
+	50, // 35: glassbox.v1.Detail.key_rotation:type_name -> glassbox.v1.KeyRotation
+	51, // 36: glassbox.v1.Detail.witness_change:type_name -> glassbox.v1.WitnessChange
+	52, // 37: glassbox.v1.Detail.privacy:type_name -> glassbox.v1.PrivacyAction
 	15, // 38: glassbox.v1.Detail.template:type_name -> glassbox.v1.TemplateAction
-	2,  // 39: glassbox.v1.Exec.executable:type_name -> glassbox.v1.File
-	2,  // 40: glassbox.v1.Exec.directory:type_name -> glassbox.v1.File
-	2,  // 41: glassbox.v1.Exec.script:type_name -> glassbox.v1.File
-	2,  // 42: glassbox.v1.FileAction.file:type_name -> glassbox.v1.File
-	2,  // 43: glassbox.v1.FileAction.destination:type_name -> glassbox.v1.File
-	51, // 44: glassbox.v1.LimitHit.throttled:type_name -> google.protobuf.Duration
-	12, // 45: glassbox.v1.SessionOpen.caller:type_name -> glassbox.v1.Caller
-	13, // 46: glassbox.v1.SessionOpen.runtime:type_name -> glassbox.v1.Runtime
-	14, // 47: glassbox.v1.SessionOpen.template:type_name -> glassbox.v1.Template
-	52, // 48: glassbox.v1.SessionOpen.limits:type_name -> glassbox.v1.Limits
-	53, // 49: glassbox.v1.SessionOpen.policy:type_name -> glassbox.v1.Policy
-	42, // 50: glassbox.v1.SessionOpen.labels:type_name -> glassbox.v1.SessionOpen.LabelsEntry
-	18, // 51: glassbox.v1.SessionState.saved:type_name -> glassbox.v1.SavedState
-	13, // 52: glassbox.v1.SessionState.runtime:type_name -> glassbox.v1.Runtime
-	51, // 53: glassbox.v1.SessionExtend.remaining:type_name -> google.protobuf.Duration
-	24, // 54: glassbox.v1.SessionClose.usage:type_name -> glassbox.v1.ResourceUse
-	22, // 55: glassbox.v1.SessionClose.cleanup:type_name -> glassbox.v1.Cleanup
-	23, // 56: glassbox.v1.SessionClose.coverage:type_name -> glassbox.v1.Coverage
-	43, // 57: glassbox.v1.Coverage.missing:type_name -> glassbox.v1.Coverage.MissingEntry
-	51, // 58: glassbox.v1.ResourceUse.wall_time:type_name -> google.protobuf.Duration
-	51, // 59: glassbox.v1.ResourceUse.cpu_time:type_name -> google.protobuf.Duration
-	25, // 60: glassbox.v1.ResourceUse.vmm:type_name -> glassbox.v1.VmmMetrics
-	51, // 61: glassbox.v1.CommandStart.timeout:type_name -> google.protobuf.Duration
-	51, // 62: glassbox.v1.CommandEnd.duration:type_name -> google.protobuf.Duration
-	30, // 63: glassbox.v1.CommandEnd.stdin:type_name -> glassbox.v1.Content
-	30, // 64: glassbox.v1.CommandEnd.stdout:type_name -> glassbox.v1.Content
-	30, // 65: glassbox.v1.CommandEnd.stderr:type_name -> glassbox.v1.Content
-	29, // 66: glassbox.v1.CommandEnd.denials:type_name -> glassbox.v1.Denial
-	30, // 67: glassbox.v1.Transfer.content:type_name -> glassbox.v1.Content
-	24, // 68: glassbox.v1.VmExit.usage:type_name -> glassbox.v1.ResourceUse
-	51, // 69: glassbox.v1.Connection.duration:type_name -> google.protobuf.Duration
-	30, // 70: glassbox.v1.PackageAction.content:type_name -> glassbox.v1.Content
-	51, // 71: glassbox.v1.SecretAction.lifetime:type_name -> google.protobuf.Duration
-	53, // 72: glassbox.v1.PolicyChange.policy:type_name -> glassbox.v1.Policy
-	73, // [73:73] is the sub-list for method output_type
-	73, // [73:73] is the sub-list for method input_type
-	73, // [73:73] is the sub-list for extension type_name
-	73, // [73:73] is the sub-list for extension extendee
-	0,  // [0:73] is the sub-list for field type_name
+	18, // 39: glassbox.v1.Detail.snapshot:type_name -> glassbox.v1.SnapshotTaken
+	2,  // 40: glassbox.v1.Exec.executable:type_name -> glassbox.v1.File
+	2,  // 41: glassbox.v1.Exec.directory:type_name -> glassbox.v1.File
+	2,  // 42: glassbox.v1.Exec.script:type_name -> glassbox.v1.File
+	2,  // 43: glassbox.v1.FileAction.file:type_name -> glassbox.v1.File
+	2,  // 44: glassbox.v1.FileAction.destination:type_name -> glassbox.v1.File
+	53, // 45: glassbox.v1.LimitHit.throttled:type_name -> google.protobuf.Duration
+	12, // 46: glassbox.v1.SessionOpen.caller:type_name -> glassbox.v1.Caller
+	13, // 47: glassbox.v1.SessionOpen.runtime:type_name -> glassbox.v1.Runtime
+	14, // 48: glassbox.v1.SessionOpen.template:type_name -> glassbox.v1.Template
+	54, // 49: glassbox.v1.SessionOpen.limits:type_name -> glassbox.v1.Limits
+	55, // 50: glassbox.v1.SessionOpen.policy:type_name -> glassbox.v1.Policy
+	44, // 51: glassbox.v1.SessionOpen.labels:type_name -> glassbox.v1.SessionOpen.LabelsEntry
+	17, // 52: glassbox.v1.SessionOpen.parent:type_name -> glassbox.v1.Parent
+	56, // 53: glassbox.v1.SessionOpen.volumes:type_name -> glassbox.v1.MountedVolume
+	53, // 54: glassbox.v1.SnapshotTaken.lifetime:type_name -> google.protobuf.Duration
+	20, // 55: glassbox.v1.SessionState.saved:type_name -> glassbox.v1.SavedState
+	13, // 56: glassbox.v1.SessionState.runtime:type_name -> glassbox.v1.Runtime
+	53, // 57: glassbox.v1.SessionExtend.remaining:type_name -> google.protobuf.Duration
+	26, // 58: glassbox.v1.SessionClose.usage:type_name -> glassbox.v1.ResourceUse
+	24, // 59: glassbox.v1.SessionClose.cleanup:type_name -> glassbox.v1.Cleanup
+	25, // 60: glassbox.v1.SessionClose.coverage:type_name -> glassbox.v1.Coverage
+	45, // 61: glassbox.v1.Coverage.missing:type_name -> glassbox.v1.Coverage.MissingEntry
+	53, // 62: glassbox.v1.ResourceUse.wall_time:type_name -> google.protobuf.Duration
+	53, // 63: glassbox.v1.ResourceUse.cpu_time:type_name -> google.protobuf.Duration
+	27, // 64: glassbox.v1.ResourceUse.vmm:type_name -> glassbox.v1.VmmMetrics
+	53, // 65: glassbox.v1.CommandStart.timeout:type_name -> google.protobuf.Duration
+	53, // 66: glassbox.v1.CommandEnd.duration:type_name -> google.protobuf.Duration
+	32, // 67: glassbox.v1.CommandEnd.stdin:type_name -> glassbox.v1.Content
+	32, // 68: glassbox.v1.CommandEnd.stdout:type_name -> glassbox.v1.Content
+	32, // 69: glassbox.v1.CommandEnd.stderr:type_name -> glassbox.v1.Content
+	31, // 70: glassbox.v1.CommandEnd.denials:type_name -> glassbox.v1.Denial
+	32, // 71: glassbox.v1.Transfer.content:type_name -> glassbox.v1.Content
+	26, // 72: glassbox.v1.VmExit.usage:type_name -> glassbox.v1.ResourceUse
+	53, // 73: glassbox.v1.Connection.duration:type_name -> google.protobuf.Duration
+	32, // 74: glassbox.v1.PackageAction.content:type_name -> glassbox.v1.Content
+	53, // 75: glassbox.v1.SecretAction.lifetime:type_name -> google.protobuf.Duration
+	55, // 76: glassbox.v1.PolicyChange.policy:type_name -> glassbox.v1.Policy
+	77, // [77:77] is the sub-list for method output_type
+	77, // [77:77] is the sub-list for method input_type
+	77, // [77:77] is the sub-list for extension type_name
+	77, // [77:77] is the sub-list for extension extendee
+	0,  // [0:77] is the sub-list for field type_name
 }
 
 func init() { file_glassbox_v1_event_proto_init() }
@@ -4720,6 +4965,7 @@ func file_glassbox_v1_event_proto_init() {
 		(*Detail_WitnessChange)(nil),
 		(*Detail_Privacy)(nil),
 		(*Detail_Template)(nil),
+		(*Detail_Snapshot)(nil),
 	}
 	file_glassbox_v1_event_proto_msgTypes[6].OneofWrappers = []any{}
 	type x struct{}
@@ -4728,7 +4974,7 @@ func file_glassbox_v1_event_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_glassbox_v1_event_proto_rawDesc), len(file_glassbox_v1_event_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   44,
+			NumMessages:   46,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -49,9 +49,12 @@ type Policy struct {
 	// allow an action too.
 	Above []*PolicyLevel `protobuf:"bytes,9,rep,name=above,proto3" json:"above,omitempty"`
 	// What must watch the session from outside, and what is kept of its disk.
-	Evidence      *EvidencePolicy `protobuf:"bytes,10,opt,name=evidence,proto3" json:"evidence,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Evidence *EvidencePolicy `protobuf:"bytes,10,opt,name=evidence,proto3" json:"evidence,omitempty"`
+	// Allows a snapshot after a secret was injected. The value may then be in the
+	// snapshot and in every fork of it, where it is not masked.
+	AllowSnapshotsWithSecrets bool `protobuf:"varint,90,opt,name=allow_snapshots_with_secrets,json=allowSnapshotsWithSecrets,proto3" json:"allow_snapshots_with_secrets,omitempty"`
+	unknownFields             protoimpl.UnknownFields
+	sizeCache                 protoimpl.SizeCache
 }
 
 func (x *Policy) Reset() {
@@ -152,6 +155,13 @@ func (x *Policy) GetEvidence() *EvidencePolicy {
 		return x.Evidence
 	}
 	return nil
+}
+
+func (x *Policy) GetAllowSnapshotsWithSecrets() bool {
+	if x != nil {
+		return x.AllowSnapshotsWithSecrets
+	}
+	return false
 }
 
 // EvidencePolicy asks for more than the guest's word and the operator's.
@@ -517,7 +527,7 @@ var File_glassbox_v1_policy_proto protoreflect.FileDescriptor
 
 const file_glassbox_v1_policy_proto_rawDesc = "" +
 	"\n" +
-	"\x18glassbox/v1/policy.proto\x12\vglassbox.v1\x1a\x1bbuf/validate/validate.proto\x1a\x19glassbox/v1/network.proto\x1a\x1egoogle/protobuf/duration.proto\"\xf7\x03\n" +
+	"\x18glassbox/v1/policy.proto\x12\vglassbox.v1\x1a\x1bbuf/validate/validate.proto\x1a\x19glassbox/v1/network.proto\x1a\x1egoogle/protobuf/duration.proto\"\xb8\x04\n" +
 	"\x06Policy\x12#\n" +
 	"\rmin_isolation\x18\x01 \x01(\tR\fminIsolation\x126\n" +
 	"\x17allow_nested_namespaces\x18\x02 \x01(\bR\x15allowNestedNamespaces\x12-\n" +
@@ -529,7 +539,8 @@ const file_glassbox_v1_policy_proto_rawDesc = "" +
 	"\agateway\x18\b \x01(\v2\x1c.glassbox.v1.GatewaySettingsR\agateway\x12.\n" +
 	"\x05above\x18\t \x03(\v2\x18.glassbox.v1.PolicyLevelR\x05above\x127\n" +
 	"\bevidence\x18\n" +
-	" \x01(\v2\x1b.glassbox.v1.EvidencePolicyR\bevidence\"\xd9\x01\n" +
+	" \x01(\v2\x1b.glassbox.v1.EvidencePolicyR\bevidence\x12?\n" +
+	"\x1callow_snapshots_with_secrets\x18Z \x01(\bR\x19allowSnapshotsWithSecrets\"\xd9\x01\n" +
 	"\x0eEvidencePolicy\x12.\n" +
 	"\x13require_host_kernel\x18\x01 \x01(\bR\x11requireHostKernel\x12K\n" +
 	"\x0fmax_witness_lag\x18\x02 \x01(\v2\x19.google.protobuf.DurationB\b\xbaH\x05\xaa\x01\x02*\x00R\rmaxWitnessLag\x12$\n" +

@@ -109,8 +109,11 @@ type Session struct {
 	// These are set while it is paused.
 	PauseTime *timestamppb.Timestamp `protobuf:"bytes,41,opt,name=pause_time,json=pauseTime,proto3" json:"pause_time,omitempty"`
 	Saved     *SavedState            `protobuf:"bytes,42,opt,name=saved,proto3" json:"saved,omitempty"`
-	// "pool", "snapshot", or "cold_boot" if the create had to wait for its template to boot.
-	StartedFrom   string `protobuf:"bytes,17,opt,name=started_from,json=startedFrom,proto3" json:"started_from,omitempty"`
+	// "pool", "snapshot" (its template's), "cold_boot" if the create had to wait for its template to boot, or "fork".
+	StartedFrom string `protobuf:"bytes,17,opt,name=started_from,json=startedFrom,proto3" json:"started_from,omitempty"`
+	// Set for a fork.
+	Parent        *Parent          `protobuf:"bytes,90,opt,name=parent,proto3" json:"parent,omitempty"`
+	Volumes       []*MountedVolume `protobuf:"bytes,70,rep,name=volumes,proto3" json:"volumes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -285,6 +288,20 @@ func (x *Session) GetStartedFrom() string {
 	return ""
 }
 
+func (x *Session) GetParent() *Parent {
+	if x != nil {
+		return x.Parent
+	}
+	return nil
+}
+
+func (x *Session) GetVolumes() []*MountedVolume {
+	if x != nil {
+		return x.Volumes
+	}
+	return nil
+}
+
 type CreateSessionRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// One of the tenant's templates, as NAME:VERSION or NAME for its newest; "base" by default.
@@ -301,8 +318,14 @@ type CreateSessionRequest struct {
 	// Pauses the session when it has had no command, transfer or connection to a
 	// port for this long, and when the server stops. Never, by default.
 	PauseAfterIdle *durationpb.Duration `protobuf:"bytes,40,opt,name=pause_after_idle,json=pauseAfterIdle,proto3" json:"pause_after_idle,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Forks this snapshot, in place of a template. The fork has its memory, disk,
+	// CPU and number of processes, its environment under the one given here, and
+	// its policy unless one is given. It has none of its secrets.
+	Snapshot string `protobuf:"bytes,90,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
+	// A session with volumes comes from no pool, and cannot be paused or snapshotted.
+	Volumes       []*VolumeMount `protobuf:"bytes,70,rep,name=volumes,proto3" json:"volumes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CreateSessionRequest) Reset() {
@@ -387,6 +410,20 @@ func (x *CreateSessionRequest) GetSecrets() []*Secret {
 func (x *CreateSessionRequest) GetPauseAfterIdle() *durationpb.Duration {
 	if x != nil {
 		return x.PauseAfterIdle
+	}
+	return nil
+}
+
+func (x *CreateSessionRequest) GetSnapshot() string {
+	if x != nil {
+		return x.Snapshot
+	}
+	return ""
+}
+
+func (x *CreateSessionRequest) GetVolumes() []*VolumeMount {
+	if x != nil {
+		return x.Volumes
 	}
 	return nil
 }
@@ -543,7 +580,9 @@ type ListSessionsRequest struct {
 	PageSize  uint32 `protobuf:"varint,5,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	PageToken string `protobuf:"bytes,6,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	// Leaves out those that are closed.
-	Unclosed      bool `protobuf:"varint,40,opt,name=unclosed,proto3" json:"unclosed,omitempty"`
+	Unclosed bool `protobuf:"varint,40,opt,name=unclosed,proto3" json:"unclosed,omitempty"`
+	// Only the forks of this session, or of this snapshot.
+	Parent        string `protobuf:"bytes,90,opt,name=parent,proto3" json:"parent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -625,6 +664,13 @@ func (x *ListSessionsRequest) GetUnclosed() bool {
 		return x.Unclosed
 	}
 	return false
+}
+
+func (x *ListSessionsRequest) GetParent() string {
+	if x != nil {
+		return x.Parent
+	}
+	return ""
 }
 
 type ListSessionsResponse struct {
@@ -1453,7 +1499,7 @@ var File_glassbox_v1_session_proto protoreflect.FileDescriptor
 
 const file_glassbox_v1_session_proto_rawDesc = "" +
 	"\n" +
-	"\x19glassbox/v1/session.proto\x12\vglassbox.v1\x1a\x1bbuf/validate/validate.proto\x1a\x17glassbox/v1/error.proto\x1a\x17glassbox/v1/event.proto\x1a\x18glassbox/v1/policy.proto\x1a\x18glassbox/v1/secret.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc2\a\n" +
+	"\x19glassbox/v1/session.proto\x12\vglassbox.v1\x1a\x1bbuf/validate/validate.proto\x1a\x16glassbox/v1/disk.proto\x1a\x17glassbox/v1/error.proto\x1a\x17glassbox/v1/event.proto\x1a\x18glassbox/v1/policy.proto\x1a\x18glassbox/v1/secret.proto\x1a\x18glassbox/v1/volume.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa5\b\n" +
 	"\aSession\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06tenant\x18\x02 \x01(\tR\x06tenant\x12(\n" +
@@ -1478,10 +1524,12 @@ const file_glassbox_v1_session_proto_rawDesc = "" +
 	"\n" +
 	"pause_time\x18) \x01(\v2\x1a.google.protobuf.TimestampR\tpauseTime\x12-\n" +
 	"\x05saved\x18* \x01(\v2\x17.glassbox.v1.SavedStateR\x05saved\x12!\n" +
-	"\fstarted_from\x18\x11 \x01(\tR\vstartedFrom\x1a9\n" +
+	"\fstarted_from\x18\x11 \x01(\tR\vstartedFrom\x12+\n" +
+	"\x06parent\x18Z \x01(\v2\x13.glassbox.v1.ParentR\x06parent\x124\n" +
+	"\avolumes\x18F \x03(\v2\x1a.glassbox.v1.MountedVolumeR\avolumes\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xad\x05\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xa1\x06\n" +
 	"\x14CreateSessionRequest\x12$\n" +
 	"\btemplate\x18\x01 \x01(\tB\b\xbaH\x05r\x03(\x80\x01R\btemplate\x12+\n" +
 	"\x06limits\x18\x02 \x01(\v2\x13.glassbox.v1.LimitsR\x06limits\x12|\n" +
@@ -1492,7 +1540,9 @@ const file_glassbox_v1_session_proto_rawDesc = "" +
 	"\x0fidempotency_key\x18\x06 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\x0eidempotencyKey\x127\n" +
 	"\asecrets\x18\a \x03(\v2\x13.glassbox.v1.SecretB\b\xbaH\x05\x92\x01\x02\x10@R\asecrets\x12O\n" +
 	"\x10pause_after_idle\x18( \x01(\v2\x19.google.protobuf.DurationB\n" +
-	"\xbaH\a\xaa\x01\x042\x02\b\x01R\x0epauseAfterIdle\x1a>\n" +
+	"\xbaH\a\xaa\x01\x042\x02\b\x01R\x0epauseAfterIdle\x124\n" +
+	"\bsnapshot\x18Z \x01(\tB\x18\xbaH\x15r\x132\x11^([0-9a-f]{32})?$R\bsnapshot\x12<\n" +
+	"\avolumes\x18F \x03(\v2\x18.glassbox.v1.VolumeMountB\b\xbaH\x05\x92\x01\x02\x10\x04R\avolumes\x1a>\n" +
 	"\x10EnvironmentEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a9\n" +
@@ -1506,7 +1556,7 @@ const file_glassbox_v1_session_proto_rawDesc = "" +
 	"\n" +
 	"session_id\x18\x01 \x01(\tB\x15\xbaH\x12r\x102\x0e^[0-9a-f]{32}$R\tsessionId\"D\n" +
 	"\x12GetSessionResponse\x12.\n" +
-	"\asession\x18\x01 \x01(\v2\x14.glassbox.v1.SessionR\asession\"\xd4\x03\n" +
+	"\asession\x18\x01 \x01(\v2\x14.glassbox.v1.SessionR\asession\"\x86\x04\n" +
 	"\x13ListSessionsRequest\x122\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x12.glassbox.v1.StateB\b\xbaH\x05\x82\x01\x02\x10\x01R\x05state\x12^\n" +
 	"\x06labels\x18\x02 \x03(\v2,.glassbox.v1.ListSessionsRequest.LabelsEntryB\x18\xbaH\x15\x9a\x01\x12\x10@\"\ar\x05\x10\x01(\x80\x01*\x05r\x03(\x80\bR\x06labels\x12?\n" +
@@ -1515,7 +1565,8 @@ const file_glassbox_v1_session_proto_rawDesc = "" +
 	"\tpage_size\x18\x05 \x01(\rB\b\xbaH\x05*\x03\x18\xe8\aR\bpageSize\x12'\n" +
 	"\n" +
 	"page_token\x18\x06 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\tpageToken\x12\x1a\n" +
-	"\bunclosed\x18( \x01(\bR\bunclosed\x1a9\n" +
+	"\bunclosed\x18( \x01(\bR\bunclosed\x120\n" +
+	"\x06parent\x18Z \x01(\tB\x18\xbaH\x15r\x132\x11^([0-9a-f]{32})?$R\x06parent\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"p\n" +
@@ -1641,7 +1692,10 @@ var file_glassbox_v1_session_proto_goTypes = []any{
 	(Fault)(0),                     // 34: glassbox.v1.Fault
 	(*durationpb.Duration)(nil),    // 35: google.protobuf.Duration
 	(*SavedState)(nil),             // 36: glassbox.v1.SavedState
-	(*Secret)(nil),                 // 37: glassbox.v1.Secret
+	(*Parent)(nil),                 // 37: glassbox.v1.Parent
+	(*MountedVolume)(nil),          // 38: glassbox.v1.MountedVolume
+	(*Secret)(nil),                 // 39: glassbox.v1.Secret
+	(*VolumeMount)(nil),            // 40: glassbox.v1.VolumeMount
 }
 var file_glassbox_v1_session_proto_depIdxs = []int32{
 	0,  // 0: glassbox.v1.Session.state:type_name -> glassbox.v1.State
@@ -1658,56 +1712,59 @@ var file_glassbox_v1_session_proto_depIdxs = []int32{
 	35, // 11: glassbox.v1.Session.pause_after_idle:type_name -> google.protobuf.Duration
 	32, // 12: glassbox.v1.Session.pause_time:type_name -> google.protobuf.Timestamp
 	36, // 13: glassbox.v1.Session.saved:type_name -> glassbox.v1.SavedState
-	30, // 14: glassbox.v1.CreateSessionRequest.limits:type_name -> glassbox.v1.Limits
-	25, // 15: glassbox.v1.CreateSessionRequest.environment:type_name -> glassbox.v1.CreateSessionRequest.EnvironmentEntry
-	26, // 16: glassbox.v1.CreateSessionRequest.labels:type_name -> glassbox.v1.CreateSessionRequest.LabelsEntry
-	31, // 17: glassbox.v1.CreateSessionRequest.policy:type_name -> glassbox.v1.Policy
-	37, // 18: glassbox.v1.CreateSessionRequest.secrets:type_name -> glassbox.v1.Secret
-	35, // 19: glassbox.v1.CreateSessionRequest.pause_after_idle:type_name -> google.protobuf.Duration
-	1,  // 20: glassbox.v1.CreateSessionResponse.session:type_name -> glassbox.v1.Session
-	1,  // 21: glassbox.v1.GetSessionResponse.session:type_name -> glassbox.v1.Session
-	0,  // 22: glassbox.v1.ListSessionsRequest.state:type_name -> glassbox.v1.State
-	27, // 23: glassbox.v1.ListSessionsRequest.labels:type_name -> glassbox.v1.ListSessionsRequest.LabelsEntry
-	32, // 24: glassbox.v1.ListSessionsRequest.created_after:type_name -> google.protobuf.Timestamp
-	32, // 25: glassbox.v1.ListSessionsRequest.created_before:type_name -> google.protobuf.Timestamp
-	1,  // 26: glassbox.v1.ListSessionsResponse.sessions:type_name -> glassbox.v1.Session
-	35, // 27: glassbox.v1.ExtendSessionRequest.remaining:type_name -> google.protobuf.Duration
-	1,  // 28: glassbox.v1.ExtendSessionResponse.session:type_name -> glassbox.v1.Session
-	31, // 29: glassbox.v1.UpdatePolicyRequest.policy:type_name -> glassbox.v1.Policy
-	1,  // 30: glassbox.v1.UpdatePolicyResponse.session:type_name -> glassbox.v1.Session
-	37, // 31: glassbox.v1.SetSecretRequest.secret:type_name -> glassbox.v1.Secret
-	1,  // 32: glassbox.v1.PauseSessionResponse.session:type_name -> glassbox.v1.Session
-	37, // 33: glassbox.v1.ResumeSessionRequest.secrets:type_name -> glassbox.v1.Secret
-	1,  // 34: glassbox.v1.ResumeSessionResponse.session:type_name -> glassbox.v1.Session
-	1,  // 35: glassbox.v1.WatchSessionResponse.session:type_name -> glassbox.v1.Session
-	1,  // 36: glassbox.v1.DestroySessionResponse.session:type_name -> glassbox.v1.Session
-	2,  // 37: glassbox.v1.SessionService.CreateSession:input_type -> glassbox.v1.CreateSessionRequest
-	4,  // 38: glassbox.v1.SessionService.GetSession:input_type -> glassbox.v1.GetSessionRequest
-	6,  // 39: glassbox.v1.SessionService.ListSessions:input_type -> glassbox.v1.ListSessionsRequest
-	8,  // 40: glassbox.v1.SessionService.ExtendSession:input_type -> glassbox.v1.ExtendSessionRequest
-	10, // 41: glassbox.v1.SessionService.UpdatePolicy:input_type -> glassbox.v1.UpdatePolicyRequest
-	12, // 42: glassbox.v1.SessionService.SetSecret:input_type -> glassbox.v1.SetSecretRequest
-	14, // 43: glassbox.v1.SessionService.DeleteSecret:input_type -> glassbox.v1.DeleteSecretRequest
-	20, // 44: glassbox.v1.SessionService.WatchSession:input_type -> glassbox.v1.WatchSessionRequest
-	16, // 45: glassbox.v1.SessionService.PauseSession:input_type -> glassbox.v1.PauseSessionRequest
-	18, // 46: glassbox.v1.SessionService.ResumeSession:input_type -> glassbox.v1.ResumeSessionRequest
-	22, // 47: glassbox.v1.SessionService.DestroySession:input_type -> glassbox.v1.DestroySessionRequest
-	3,  // 48: glassbox.v1.SessionService.CreateSession:output_type -> glassbox.v1.CreateSessionResponse
-	5,  // 49: glassbox.v1.SessionService.GetSession:output_type -> glassbox.v1.GetSessionResponse
-	7,  // 50: glassbox.v1.SessionService.ListSessions:output_type -> glassbox.v1.ListSessionsResponse
-	9,  // 51: glassbox.v1.SessionService.ExtendSession:output_type -> glassbox.v1.ExtendSessionResponse
-	11, // 52: glassbox.v1.SessionService.UpdatePolicy:output_type -> glassbox.v1.UpdatePolicyResponse
-	13, // 53: glassbox.v1.SessionService.SetSecret:output_type -> glassbox.v1.SetSecretResponse
-	15, // 54: glassbox.v1.SessionService.DeleteSecret:output_type -> glassbox.v1.DeleteSecretResponse
-	21, // 55: glassbox.v1.SessionService.WatchSession:output_type -> glassbox.v1.WatchSessionResponse
-	17, // 56: glassbox.v1.SessionService.PauseSession:output_type -> glassbox.v1.PauseSessionResponse
-	19, // 57: glassbox.v1.SessionService.ResumeSession:output_type -> glassbox.v1.ResumeSessionResponse
-	23, // 58: glassbox.v1.SessionService.DestroySession:output_type -> glassbox.v1.DestroySessionResponse
-	48, // [48:59] is the sub-list for method output_type
-	37, // [37:48] is the sub-list for method input_type
-	37, // [37:37] is the sub-list for extension type_name
-	37, // [37:37] is the sub-list for extension extendee
-	0,  // [0:37] is the sub-list for field type_name
+	37, // 14: glassbox.v1.Session.parent:type_name -> glassbox.v1.Parent
+	38, // 15: glassbox.v1.Session.volumes:type_name -> glassbox.v1.MountedVolume
+	30, // 16: glassbox.v1.CreateSessionRequest.limits:type_name -> glassbox.v1.Limits
+	25, // 17: glassbox.v1.CreateSessionRequest.environment:type_name -> glassbox.v1.CreateSessionRequest.EnvironmentEntry
+	26, // 18: glassbox.v1.CreateSessionRequest.labels:type_name -> glassbox.v1.CreateSessionRequest.LabelsEntry
+	31, // 19: glassbox.v1.CreateSessionRequest.policy:type_name -> glassbox.v1.Policy
+	39, // 20: glassbox.v1.CreateSessionRequest.secrets:type_name -> glassbox.v1.Secret
+	35, // 21: glassbox.v1.CreateSessionRequest.pause_after_idle:type_name -> google.protobuf.Duration
+	40, // 22: glassbox.v1.CreateSessionRequest.volumes:type_name -> glassbox.v1.VolumeMount
+	1,  // 23: glassbox.v1.CreateSessionResponse.session:type_name -> glassbox.v1.Session
+	1,  // 24: glassbox.v1.GetSessionResponse.session:type_name -> glassbox.v1.Session
+	0,  // 25: glassbox.v1.ListSessionsRequest.state:type_name -> glassbox.v1.State
+	27, // 26: glassbox.v1.ListSessionsRequest.labels:type_name -> glassbox.v1.ListSessionsRequest.LabelsEntry
+	32, // 27: glassbox.v1.ListSessionsRequest.created_after:type_name -> google.protobuf.Timestamp
+	32, // 28: glassbox.v1.ListSessionsRequest.created_before:type_name -> google.protobuf.Timestamp
+	1,  // 29: glassbox.v1.ListSessionsResponse.sessions:type_name -> glassbox.v1.Session
+	35, // 30: glassbox.v1.ExtendSessionRequest.remaining:type_name -> google.protobuf.Duration
+	1,  // 31: glassbox.v1.ExtendSessionResponse.session:type_name -> glassbox.v1.Session
+	31, // 32: glassbox.v1.UpdatePolicyRequest.policy:type_name -> glassbox.v1.Policy
+	1,  // 33: glassbox.v1.UpdatePolicyResponse.session:type_name -> glassbox.v1.Session
+	39, // 34: glassbox.v1.SetSecretRequest.secret:type_name -> glassbox.v1.Secret
+	1,  // 35: glassbox.v1.PauseSessionResponse.session:type_name -> glassbox.v1.Session
+	39, // 36: glassbox.v1.ResumeSessionRequest.secrets:type_name -> glassbox.v1.Secret
+	1,  // 37: glassbox.v1.ResumeSessionResponse.session:type_name -> glassbox.v1.Session
+	1,  // 38: glassbox.v1.WatchSessionResponse.session:type_name -> glassbox.v1.Session
+	1,  // 39: glassbox.v1.DestroySessionResponse.session:type_name -> glassbox.v1.Session
+	2,  // 40: glassbox.v1.SessionService.CreateSession:input_type -> glassbox.v1.CreateSessionRequest
+	4,  // 41: glassbox.v1.SessionService.GetSession:input_type -> glassbox.v1.GetSessionRequest
+	6,  // 42: glassbox.v1.SessionService.ListSessions:input_type -> glassbox.v1.ListSessionsRequest
+	8,  // 43: glassbox.v1.SessionService.ExtendSession:input_type -> glassbox.v1.ExtendSessionRequest
+	10, // 44: glassbox.v1.SessionService.UpdatePolicy:input_type -> glassbox.v1.UpdatePolicyRequest
+	12, // 45: glassbox.v1.SessionService.SetSecret:input_type -> glassbox.v1.SetSecretRequest
+	14, // 46: glassbox.v1.SessionService.DeleteSecret:input_type -> glassbox.v1.DeleteSecretRequest
+	20, // 47: glassbox.v1.SessionService.WatchSession:input_type -> glassbox.v1.WatchSessionRequest
+	16, // 48: glassbox.v1.SessionService.PauseSession:input_type -> glassbox.v1.PauseSessionRequest
+	18, // 49: glassbox.v1.SessionService.ResumeSession:input_type -> glassbox.v1.ResumeSessionRequest
+	22, // 50: glassbox.v1.SessionService.DestroySession:input_type -> glassbox.v1.DestroySessionRequest
+	3,  // 51: glassbox.v1.SessionService.CreateSession:output_type -> glassbox.v1.CreateSessionResponse
+	5,  // 52: glassbox.v1.SessionService.GetSession:output_type -> glassbox.v1.GetSessionResponse
+	7,  // 53: glassbox.v1.SessionService.ListSessions:output_type -> glassbox.v1.ListSessionsResponse
+	9,  // 54: glassbox.v1.SessionService.ExtendSession:output_type -> glassbox.v1.ExtendSessionResponse
+	11, // 55: glassbox.v1.SessionService.UpdatePolicy:output_type -> glassbox.v1.UpdatePolicyResponse
+	13, // 56: glassbox.v1.SessionService.SetSecret:output_type -> glassbox.v1.SetSecretResponse
+	15, // 57: glassbox.v1.SessionService.DeleteSecret:output_type -> glassbox.v1.DeleteSecretResponse
+	21, // 58: glassbox.v1.SessionService.WatchSession:output_type -> glassbox.v1.WatchSessionResponse
+	17, // 59: glassbox.v1.SessionService.PauseSession:output_type -> glassbox.v1.PauseSessionResponse
+	19, // 60: glassbox.v1.SessionService.ResumeSession:output_type -> glassbox.v1.ResumeSessionResponse
+	23, // 61: glassbox.v1.SessionService.DestroySession:output_type -> glassbox.v1.DestroySessionResponse
+	51, // [51:62] is the sub-list for method output_type
+	40, // [40:51] is the sub-list for method input_type
+	40, // [40:40] is the sub-list for extension type_name
+	40, // [40:40] is the sub-list for extension extendee
+	0,  // [0:40] is the sub-list for field type_name
 }
 
 func init() { file_glassbox_v1_session_proto_init() }
@@ -1715,10 +1772,12 @@ func file_glassbox_v1_session_proto_init() {
 	if File_glassbox_v1_session_proto != nil {
 		return
 	}
+	file_glassbox_v1_disk_proto_init()
 	file_glassbox_v1_error_proto_init()
 	file_glassbox_v1_event_proto_init()
 	file_glassbox_v1_policy_proto_init()
 	file_glassbox_v1_secret_proto_init()
+	file_glassbox_v1_volume_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

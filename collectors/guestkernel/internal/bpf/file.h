@@ -40,7 +40,7 @@ static __always_inline bool identify_user(struct head *head, enum record_type ty
 	u32 magic = path->dentry->d_sb->s_magic;
 
 	return is_visible(path) && identify_current(head, type) &&
-	       (head->process != AGENT_ID || magic == OVERLAYFS_MAGIC || magic == TMPFS_MAGIC);
+	       (head->process != AGENT_ID || magic == OVERLAYFS_MAGIC || magic == TMPFS_MAGIC || magic == EXT4_MAGIC);
 }
 
 static __always_inline struct scratch *begin_record(struct head *head, enum via via)

@@ -39,6 +39,8 @@ type ControlRequest struct {
 	//	*ControlRequest_Pause
 	//	*ControlRequest_AwaitHangUp
 	//	*ControlRequest_Resume
+	//	*ControlRequest_Mount
+	//	*ControlRequest_Fork
 	Request       isControlRequest_Request `protobuf_oneof:"request"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -160,6 +162,24 @@ func (x *ControlRequest) GetResume() *Resume {
 	return nil
 }
 
+func (x *ControlRequest) GetMount() *Mount {
+	if x != nil {
+		if x, ok := x.Request.(*ControlRequest_Mount); ok {
+			return x.Mount
+		}
+	}
+	return nil
+}
+
+func (x *ControlRequest) GetFork() *Fork {
+	if x != nil {
+		if x, ok := x.Request.(*ControlRequest_Fork); ok {
+			return x.Fork
+		}
+	}
+	return nil
+}
+
 type isControlRequest_Request interface {
 	isControlRequest_Request()
 }
@@ -202,6 +222,14 @@ type ControlRequest_Resume struct {
 	Resume *Resume `protobuf:"bytes,42,opt,name=resume,proto3,oneof"`
 }
 
+type ControlRequest_Mount struct {
+	Mount *Mount `protobuf:"bytes,70,opt,name=mount,proto3,oneof"`
+}
+
+type ControlRequest_Fork struct {
+	Fork *Fork `protobuf:"bytes,90,opt,name=fork,proto3,oneof"`
+}
+
 func (*ControlRequest_Ping) isControlRequest_Request() {}
 
 func (*ControlRequest_Begin) isControlRequest_Request() {}
@@ -217,6 +245,10 @@ func (*ControlRequest_Pause) isControlRequest_Request() {}
 func (*ControlRequest_AwaitHangUp) isControlRequest_Request() {}
 
 func (*ControlRequest_Resume) isControlRequest_Request() {}
+
+func (*ControlRequest_Mount) isControlRequest_Request() {}
+
+func (*ControlRequest_Fork) isControlRequest_Request() {}
 
 type Nothing struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -402,6 +434,122 @@ func (x *Resume) GetEntropy() []byte {
 	return nil
 }
 
+// Fork makes a paused guest another session's, before it resumes.
+type Fork struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Hostname string                 `protobuf:"bytes,1,opt,name=hostname,proto3" json:"hostname,omitempty"`
+	// These replace those of Begin.
+	Authorities   []byte `protobuf:"bytes,2,opt,name=authorities,proto3" json:"authorities,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Fork) Reset() {
+	*x = Fork{}
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Fork) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Fork) ProtoMessage() {}
+
+func (x *Fork) ProtoReflect() protoreflect.Message {
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Fork.ProtoReflect.Descriptor instead.
+func (*Fork) Descriptor() ([]byte, []int) {
+	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Fork) GetHostname() string {
+	if x != nil {
+		return x.Hostname
+	}
+	return ""
+}
+
+func (x *Fork) GetAuthorities() []byte {
+	if x != nil {
+		return x.Authorities
+	}
+	return nil
+}
+
+// Mount puts a volume on a folder of the workload's. The guest freezes it with the disk.
+type Mount struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Counted from 0, after the root and the disk.
+	Drive         uint32 `protobuf:"varint,1,opt,name=drive,proto3" json:"drive,omitempty"`
+	Path          string `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	ReadOnly      bool   `protobuf:"varint,3,opt,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Mount) Reset() {
+	*x = Mount{}
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Mount) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Mount) ProtoMessage() {}
+
+func (x *Mount) ProtoReflect() protoreflect.Message {
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Mount.ProtoReflect.Descriptor instead.
+func (*Mount) Descriptor() ([]byte, []int) {
+	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Mount) GetDrive() uint32 {
+	if x != nil {
+		return x.Drive
+	}
+	return 0
+}
+
+func (x *Mount) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *Mount) GetReadOnly() bool {
+	if x != nil {
+		return x.ReadOnly
+	}
+	return false
+}
+
 type ControlReply struct {
 	state           protoimpl.MessageState `protogen:"open.v1"`
 	Error           string                 `protobuf:"bytes,1,opt,name=error,proto3" json:"error,omitempty"`
@@ -412,7 +560,7 @@ type ControlReply struct {
 
 func (x *ControlReply) Reset() {
 	*x = ControlReply{}
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[4]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -424,7 +572,7 @@ func (x *ControlReply) String() string {
 func (*ControlReply) ProtoMessage() {}
 
 func (x *ControlReply) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[4]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -437,7 +585,7 @@ func (x *ControlReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ControlReply.ProtoReflect.Descriptor instead.
 func (*ControlReply) Descriptor() ([]byte, []int) {
-	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{4}
+	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ControlReply) GetError() string {
@@ -471,7 +619,7 @@ type WorkRequest struct {
 
 func (x *WorkRequest) Reset() {
 	*x = WorkRequest{}
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[5]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -483,7 +631,7 @@ func (x *WorkRequest) String() string {
 func (*WorkRequest) ProtoMessage() {}
 
 func (x *WorkRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[5]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -496,7 +644,7 @@ func (x *WorkRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkRequest.ProtoReflect.Descriptor instead.
 func (*WorkRequest) Descriptor() ([]byte, []int) {
-	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{5}
+	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *WorkRequest) GetRequest() isWorkRequest_Request {
@@ -605,7 +753,7 @@ type Status struct {
 
 func (x *Status) Reset() {
 	*x = Status{}
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[6]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -617,7 +765,7 @@ func (x *Status) String() string {
 func (*Status) ProtoMessage() {}
 
 func (x *Status) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[6]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -630,7 +778,7 @@ func (x *Status) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Status.ProtoReflect.Descriptor instead.
 func (*Status) Descriptor() ([]byte, []int) {
-	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{6}
+	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Status) GetErrno() uint32 {
@@ -674,7 +822,7 @@ type Exec struct {
 
 func (x *Exec) Reset() {
 	*x = Exec{}
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[7]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -686,7 +834,7 @@ func (x *Exec) String() string {
 func (*Exec) ProtoMessage() {}
 
 func (x *Exec) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[7]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -699,7 +847,7 @@ func (x *Exec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Exec.ProtoReflect.Descriptor instead.
 func (*Exec) Descriptor() ([]byte, []int) {
-	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{7}
+	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Exec) GetCommand() uint32 {
@@ -768,7 +916,7 @@ type WindowSize struct {
 
 func (x *WindowSize) Reset() {
 	*x = WindowSize{}
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[8]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -780,7 +928,7 @@ func (x *WindowSize) String() string {
 func (*WindowSize) ProtoMessage() {}
 
 func (x *WindowSize) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[8]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -793,7 +941,7 @@ func (x *WindowSize) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WindowSize.ProtoReflect.Descriptor instead.
 func (*WindowSize) Descriptor() ([]byte, []int) {
-	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{8}
+	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *WindowSize) GetRows() uint32 {
@@ -820,7 +968,7 @@ type ExecInput struct {
 
 func (x *ExecInput) Reset() {
 	*x = ExecInput{}
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[9]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -832,7 +980,7 @@ func (x *ExecInput) String() string {
 func (*ExecInput) ProtoMessage() {}
 
 func (x *ExecInput) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[9]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -845,7 +993,7 @@ func (x *ExecInput) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecInput.ProtoReflect.Descriptor instead.
 func (*ExecInput) Descriptor() ([]byte, []int) {
-	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{9}
+	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ExecInput) GetData() []byte {
@@ -878,7 +1026,7 @@ type ExecOutput struct {
 
 func (x *ExecOutput) Reset() {
 	*x = ExecOutput{}
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[10]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -890,7 +1038,7 @@ func (x *ExecOutput) String() string {
 func (*ExecOutput) ProtoMessage() {}
 
 func (x *ExecOutput) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[10]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -903,7 +1051,7 @@ func (x *ExecOutput) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecOutput.ProtoReflect.Descriptor instead.
 func (*ExecOutput) Descriptor() ([]byte, []int) {
-	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{10}
+	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ExecOutput) GetOutput() isExecOutput_Output {
@@ -1010,7 +1158,7 @@ type Steer struct {
 
 func (x *Steer) Reset() {
 	*x = Steer{}
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[11]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1022,7 +1170,7 @@ func (x *Steer) String() string {
 func (*Steer) ProtoMessage() {}
 
 func (x *Steer) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[11]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1035,7 +1183,7 @@ func (x *Steer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Steer.ProtoReflect.Descriptor instead.
 func (*Steer) Descriptor() ([]byte, []int) {
-	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{11}
+	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Steer) GetCommand() uint32 {
@@ -1128,7 +1276,7 @@ type Upload struct {
 
 func (x *Upload) Reset() {
 	*x = Upload{}
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[12]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1140,7 +1288,7 @@ func (x *Upload) String() string {
 func (*Upload) ProtoMessage() {}
 
 func (x *Upload) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[12]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1153,7 +1301,7 @@ func (x *Upload) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Upload.ProtoReflect.Descriptor instead.
 func (*Upload) Descriptor() ([]byte, []int) {
-	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{12}
+	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Upload) GetWithin() []string {
@@ -1183,7 +1331,7 @@ type FileRequest struct {
 
 func (x *FileRequest) Reset() {
 	*x = FileRequest{}
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[13]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1195,7 +1343,7 @@ func (x *FileRequest) String() string {
 func (*FileRequest) ProtoMessage() {}
 
 func (x *FileRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[13]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1208,7 +1356,7 @@ func (x *FileRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FileRequest.ProtoReflect.Descriptor instead.
 func (*FileRequest) Descriptor() ([]byte, []int) {
-	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{13}
+	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *FileRequest) GetPath() []byte {
@@ -1339,7 +1487,7 @@ type Page struct {
 
 func (x *Page) Reset() {
 	*x = Page{}
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[14]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1351,7 +1499,7 @@ func (x *Page) String() string {
 func (*Page) ProtoMessage() {}
 
 func (x *Page) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[14]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1364,7 +1512,7 @@ func (x *Page) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Page.ProtoReflect.Descriptor instead.
 func (*Page) Descriptor() ([]byte, []int) {
-	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{14}
+	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Page) GetAfter() []byte {
@@ -1397,7 +1545,7 @@ type FilePart struct {
 
 func (x *FilePart) Reset() {
 	*x = FilePart{}
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[15]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1409,7 +1557,7 @@ func (x *FilePart) String() string {
 func (*FilePart) ProtoMessage() {}
 
 func (x *FilePart) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[15]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1422,7 +1570,7 @@ func (x *FilePart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FilePart.ProtoReflect.Descriptor instead.
 func (*FilePart) Descriptor() ([]byte, []int) {
-	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{15}
+	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *FilePart) GetPart() isFilePart_Part {
@@ -1512,7 +1660,7 @@ type FileEntry struct {
 
 func (x *FileEntry) Reset() {
 	*x = FileEntry{}
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[16]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1524,7 +1672,7 @@ func (x *FileEntry) String() string {
 func (*FileEntry) ProtoMessage() {}
 
 func (x *FileEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[16]
+	mi := &file_glassbox_guest_v1_guest_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1537,7 +1685,7 @@ func (x *FileEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FileEntry.ProtoReflect.Descriptor instead.
 func (*FileEntry) Descriptor() ([]byte, []int) {
-	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{16}
+	return file_glassbox_guest_v1_guest_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *FileEntry) GetPath() []byte {
@@ -1579,7 +1727,7 @@ var File_glassbox_guest_v1_guest_proto protoreflect.FileDescriptor
 
 const file_glassbox_guest_v1_guest_proto_rawDesc = "" +
 	"\n" +
-	"\x1dglassbox/guest/v1/guest.proto\x12\x11glassbox.guest.v1\"\xe8\x03\n" +
+	"\x1dglassbox/guest/v1/guest.proto\x12\x11glassbox.guest.v1\"\xc9\x04\n" +
 	"\x0eControlRequest\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x120\n" +
 	"\x04ping\x18\x02 \x01(\v2\x1a.glassbox.guest.v1.NothingH\x00R\x04ping\x120\n" +
@@ -1591,7 +1739,9 @@ const file_glassbox_guest_v1_guest_proto_rawDesc = "" +
 	"\x06freeze\x18\x06 \x01(\v2\x1a.glassbox.guest.v1.NothingH\x00R\x06freeze\x122\n" +
 	"\x05pause\x18( \x01(\v2\x1a.glassbox.guest.v1.NothingH\x00R\x05pause\x12@\n" +
 	"\rawait_hang_up\x18) \x01(\v2\x1a.glassbox.guest.v1.NothingH\x00R\vawaitHangUp\x123\n" +
-	"\x06resume\x18* \x01(\v2\x19.glassbox.guest.v1.ResumeH\x00R\x06resumeB\t\n" +
+	"\x06resume\x18* \x01(\v2\x19.glassbox.guest.v1.ResumeH\x00R\x06resume\x120\n" +
+	"\x05mount\x18F \x01(\v2\x18.glassbox.guest.v1.MountH\x00R\x05mount\x12-\n" +
+	"\x04fork\x18Z \x01(\v2\x17.glassbox.guest.v1.ForkH\x00R\x04forkB\t\n" +
 	"\arequest\"\t\n" +
 	"\aNothing\"\xdf\x01\n" +
 	"\x05Begin\x12\x1b\n" +
@@ -1606,7 +1756,14 @@ const file_glassbox_guest_v1_guest_proto_rawDesc = "" +
 	"\vauthorities\x18\a \x01(\fR\vauthorities\"?\n" +
 	"\x06Resume\x12\x1b\n" +
 	"\tunix_nano\x18\x01 \x01(\x03R\bunixNano\x12\x18\n" +
-	"\aentropy\x18\x02 \x01(\fR\aentropy\"O\n" +
+	"\aentropy\x18\x02 \x01(\fR\aentropy\"D\n" +
+	"\x04Fork\x12\x1a\n" +
+	"\bhostname\x18\x01 \x01(\tR\bhostname\x12 \n" +
+	"\vauthorities\x18\x02 \x01(\fR\vauthorities\"N\n" +
+	"\x05Mount\x12\x14\n" +
+	"\x05drive\x18\x01 \x01(\rR\x05drive\x12\x12\n" +
+	"\x04path\x18\x02 \x01(\tR\x04path\x12\x1b\n" +
+	"\tread_only\x18\x03 \x01(\bR\breadOnly\"O\n" +
 	"\fControlReply\x12\x14\n" +
 	"\x05error\x18\x01 \x01(\tR\x05error\x12)\n" +
 	"\x10throttled_micros\x18\x02 \x01(\x04R\x0fthrottledMicros\"\xfa\x01\n" +
@@ -1697,26 +1854,28 @@ func file_glassbox_guest_v1_guest_proto_rawDescGZIP() []byte {
 	return file_glassbox_guest_v1_guest_proto_rawDescData
 }
 
-var file_glassbox_guest_v1_guest_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_glassbox_guest_v1_guest_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_glassbox_guest_v1_guest_proto_goTypes = []any{
 	(*ControlRequest)(nil), // 0: glassbox.guest.v1.ControlRequest
 	(*Nothing)(nil),        // 1: glassbox.guest.v1.Nothing
 	(*Begin)(nil),          // 2: glassbox.guest.v1.Begin
 	(*Resume)(nil),         // 3: glassbox.guest.v1.Resume
-	(*ControlReply)(nil),   // 4: glassbox.guest.v1.ControlReply
-	(*WorkRequest)(nil),    // 5: glassbox.guest.v1.WorkRequest
-	(*Status)(nil),         // 6: glassbox.guest.v1.Status
-	(*Exec)(nil),           // 7: glassbox.guest.v1.Exec
-	(*WindowSize)(nil),     // 8: glassbox.guest.v1.WindowSize
-	(*ExecInput)(nil),      // 9: glassbox.guest.v1.ExecInput
-	(*ExecOutput)(nil),     // 10: glassbox.guest.v1.ExecOutput
-	(*Steer)(nil),          // 11: glassbox.guest.v1.Steer
-	(*Upload)(nil),         // 12: glassbox.guest.v1.Upload
-	(*FileRequest)(nil),    // 13: glassbox.guest.v1.FileRequest
-	(*Page)(nil),           // 14: glassbox.guest.v1.Page
-	(*FilePart)(nil),       // 15: glassbox.guest.v1.FilePart
-	(*FileEntry)(nil),      // 16: glassbox.guest.v1.FileEntry
-	nil,                    // 17: glassbox.guest.v1.Exec.SecretFilesEntry
+	(*Fork)(nil),           // 4: glassbox.guest.v1.Fork
+	(*Mount)(nil),          // 5: glassbox.guest.v1.Mount
+	(*ControlReply)(nil),   // 6: glassbox.guest.v1.ControlReply
+	(*WorkRequest)(nil),    // 7: glassbox.guest.v1.WorkRequest
+	(*Status)(nil),         // 8: glassbox.guest.v1.Status
+	(*Exec)(nil),           // 9: glassbox.guest.v1.Exec
+	(*WindowSize)(nil),     // 10: glassbox.guest.v1.WindowSize
+	(*ExecInput)(nil),      // 11: glassbox.guest.v1.ExecInput
+	(*ExecOutput)(nil),     // 12: glassbox.guest.v1.ExecOutput
+	(*Steer)(nil),          // 13: glassbox.guest.v1.Steer
+	(*Upload)(nil),         // 14: glassbox.guest.v1.Upload
+	(*FileRequest)(nil),    // 15: glassbox.guest.v1.FileRequest
+	(*Page)(nil),           // 16: glassbox.guest.v1.Page
+	(*FilePart)(nil),       // 17: glassbox.guest.v1.FilePart
+	(*FileEntry)(nil),      // 18: glassbox.guest.v1.FileEntry
+	nil,                    // 19: glassbox.guest.v1.Exec.SecretFilesEntry
 }
 var file_glassbox_guest_v1_guest_proto_depIdxs = []int32{
 	1,  // 0: glassbox.guest.v1.ControlRequest.ping:type_name -> glassbox.guest.v1.Nothing
@@ -1727,28 +1886,30 @@ var file_glassbox_guest_v1_guest_proto_depIdxs = []int32{
 	1,  // 5: glassbox.guest.v1.ControlRequest.pause:type_name -> glassbox.guest.v1.Nothing
 	1,  // 6: glassbox.guest.v1.ControlRequest.await_hang_up:type_name -> glassbox.guest.v1.Nothing
 	3,  // 7: glassbox.guest.v1.ControlRequest.resume:type_name -> glassbox.guest.v1.Resume
-	7,  // 8: glassbox.guest.v1.WorkRequest.exec:type_name -> glassbox.guest.v1.Exec
-	11, // 9: glassbox.guest.v1.WorkRequest.steer:type_name -> glassbox.guest.v1.Steer
-	12, // 10: glassbox.guest.v1.WorkRequest.upload:type_name -> glassbox.guest.v1.Upload
-	13, // 11: glassbox.guest.v1.WorkRequest.file:type_name -> glassbox.guest.v1.FileRequest
-	8,  // 12: glassbox.guest.v1.Exec.terminal:type_name -> glassbox.guest.v1.WindowSize
-	17, // 13: glassbox.guest.v1.Exec.secret_files:type_name -> glassbox.guest.v1.Exec.SecretFilesEntry
-	1,  // 14: glassbox.guest.v1.ExecOutput.started:type_name -> glassbox.guest.v1.Nothing
-	6,  // 15: glassbox.guest.v1.ExecOutput.not_started:type_name -> glassbox.guest.v1.Status
-	1,  // 16: glassbox.guest.v1.Steer.kill:type_name -> glassbox.guest.v1.Nothing
-	8,  // 17: glassbox.guest.v1.Steer.resize:type_name -> glassbox.guest.v1.WindowSize
-	1,  // 18: glassbox.guest.v1.FileRequest.download:type_name -> glassbox.guest.v1.Nothing
-	1,  // 19: glassbox.guest.v1.FileRequest.stat:type_name -> glassbox.guest.v1.Nothing
-	14, // 20: glassbox.guest.v1.FileRequest.list:type_name -> glassbox.guest.v1.Page
-	1,  // 21: glassbox.guest.v1.FileRequest.mkdir:type_name -> glassbox.guest.v1.Nothing
-	16, // 22: glassbox.guest.v1.FilePart.entry:type_name -> glassbox.guest.v1.FileEntry
-	1,  // 23: glassbox.guest.v1.FilePart.end:type_name -> glassbox.guest.v1.Nothing
-	6,  // 24: glassbox.guest.v1.FilePart.status:type_name -> glassbox.guest.v1.Status
-	25, // [25:25] is the sub-list for method output_type
-	25, // [25:25] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	5,  // 8: glassbox.guest.v1.ControlRequest.mount:type_name -> glassbox.guest.v1.Mount
+	4,  // 9: glassbox.guest.v1.ControlRequest.fork:type_name -> glassbox.guest.v1.Fork
+	9,  // 10: glassbox.guest.v1.WorkRequest.exec:type_name -> glassbox.guest.v1.Exec
+	13, // 11: glassbox.guest.v1.WorkRequest.steer:type_name -> glassbox.guest.v1.Steer
+	14, // 12: glassbox.guest.v1.WorkRequest.upload:type_name -> glassbox.guest.v1.Upload
+	15, // 13: glassbox.guest.v1.WorkRequest.file:type_name -> glassbox.guest.v1.FileRequest
+	10, // 14: glassbox.guest.v1.Exec.terminal:type_name -> glassbox.guest.v1.WindowSize
+	19, // 15: glassbox.guest.v1.Exec.secret_files:type_name -> glassbox.guest.v1.Exec.SecretFilesEntry
+	1,  // 16: glassbox.guest.v1.ExecOutput.started:type_name -> glassbox.guest.v1.Nothing
+	8,  // 17: glassbox.guest.v1.ExecOutput.not_started:type_name -> glassbox.guest.v1.Status
+	1,  // 18: glassbox.guest.v1.Steer.kill:type_name -> glassbox.guest.v1.Nothing
+	10, // 19: glassbox.guest.v1.Steer.resize:type_name -> glassbox.guest.v1.WindowSize
+	1,  // 20: glassbox.guest.v1.FileRequest.download:type_name -> glassbox.guest.v1.Nothing
+	1,  // 21: glassbox.guest.v1.FileRequest.stat:type_name -> glassbox.guest.v1.Nothing
+	16, // 22: glassbox.guest.v1.FileRequest.list:type_name -> glassbox.guest.v1.Page
+	1,  // 23: glassbox.guest.v1.FileRequest.mkdir:type_name -> glassbox.guest.v1.Nothing
+	18, // 24: glassbox.guest.v1.FilePart.entry:type_name -> glassbox.guest.v1.FileEntry
+	1,  // 25: glassbox.guest.v1.FilePart.end:type_name -> glassbox.guest.v1.Nothing
+	8,  // 26: glassbox.guest.v1.FilePart.status:type_name -> glassbox.guest.v1.Status
+	27, // [27:27] is the sub-list for method output_type
+	27, // [27:27] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_glassbox_guest_v1_guest_proto_init() }
@@ -1765,28 +1926,30 @@ func file_glassbox_guest_v1_guest_proto_init() {
 		(*ControlRequest_Pause)(nil),
 		(*ControlRequest_AwaitHangUp)(nil),
 		(*ControlRequest_Resume)(nil),
+		(*ControlRequest_Mount)(nil),
+		(*ControlRequest_Fork)(nil),
 	}
-	file_glassbox_guest_v1_guest_proto_msgTypes[5].OneofWrappers = []any{
+	file_glassbox_guest_v1_guest_proto_msgTypes[7].OneofWrappers = []any{
 		(*WorkRequest_Exec)(nil),
 		(*WorkRequest_Steer)(nil),
 		(*WorkRequest_Upload)(nil),
 		(*WorkRequest_File)(nil),
 		(*WorkRequest_Dial)(nil),
 	}
-	file_glassbox_guest_v1_guest_proto_msgTypes[10].OneofWrappers = []any{
+	file_glassbox_guest_v1_guest_proto_msgTypes[12].OneofWrappers = []any{
 		(*ExecOutput_Started)(nil),
 		(*ExecOutput_NotStarted)(nil),
 		(*ExecOutput_Stdout)(nil),
 		(*ExecOutput_Stderr)(nil),
 		(*ExecOutput_WaitStatus)(nil),
 	}
-	file_glassbox_guest_v1_guest_proto_msgTypes[11].OneofWrappers = []any{
+	file_glassbox_guest_v1_guest_proto_msgTypes[13].OneofWrappers = []any{
 		(*Steer_Kill)(nil),
 		(*Steer_CloseOutput)(nil),
 		(*Steer_Signal)(nil),
 		(*Steer_Resize)(nil),
 	}
-	file_glassbox_guest_v1_guest_proto_msgTypes[13].OneofWrappers = []any{
+	file_glassbox_guest_v1_guest_proto_msgTypes[15].OneofWrappers = []any{
 		(*FileRequest_Download)(nil),
 		(*FileRequest_Stat)(nil),
 		(*FileRequest_List)(nil),
@@ -1794,7 +1957,7 @@ func file_glassbox_guest_v1_guest_proto_init() {
 		(*FileRequest_Move)(nil),
 		(*FileRequest_Remove)(nil),
 	}
-	file_glassbox_guest_v1_guest_proto_msgTypes[15].OneofWrappers = []any{
+	file_glassbox_guest_v1_guest_proto_msgTypes[17].OneofWrappers = []any{
 		(*FilePart_Entry)(nil),
 		(*FilePart_Data)(nil),
 		(*FilePart_End)(nil),
@@ -1806,7 +1969,7 @@ func file_glassbox_guest_v1_guest_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_glassbox_guest_v1_guest_proto_rawDesc), len(file_glassbox_guest_v1_guest_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   18,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
