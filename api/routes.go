@@ -53,6 +53,7 @@ func (s *server) routes() http.Handler {
 	guard(run)(snapshotsPath, snapshotsHandler)
 	guard(run, auditor)(glassboxv1connect.SnapshotServiceGetSnapshotProcedure, snapshotsHandler)
 	guard(run, auditor)(glassboxv1connect.SnapshotServiceListSnapshotsProcedure, snapshotsHandler)
+	guard(run, auditor)(glassboxv1connect.NewStorageServiceHandler(storage{s}, options))
 	guard(auditor)(auditPath, auditHandler)
 	guard(auditor, run)(glassboxv1connect.AuditServiceGetCheckpointProcedure, auditHandler)
 	guard(admin)(glassboxv1connect.NewKeyServiceHandler(s.keys.service, options))
@@ -68,8 +69,7 @@ func (s *server) routes() http.Handler {
 	reflector := grpcreflect.NewStaticReflector(
 		glassboxv1connect.SessionServiceName, glassboxv1connect.ExecutionServiceName, glassboxv1connect.FileServiceName, glassboxv1connect.TemplateServiceName,
 		glassboxv1connect.AuditServiceName, glassboxv1connect.KeyServiceName, glassboxv1connect.PrivacyServiceName, grpchealth.HealthV1ServiceName,
-		glassboxv1connect.SnapshotServiceName,
-		glassboxv1connect.VolumeServiceName,
+		glassboxv1connect.SnapshotServiceName, glassboxv1connect.VolumeServiceName, glassboxv1connect.StorageServiceName,
 	)
 	small := connect.WithReadMaxBytes(64 << 10)
 	mux.Handle(grpcreflect.NewHandlerV1(reflector, small))

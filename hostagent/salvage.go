@@ -52,7 +52,7 @@ func (p *Paused) Salvage(ctx context.Context, name string) (*Salvaged, error) {
 	secrets.Continue(nil, p.secrets)
 
 	// The record stays parked meanwhile: a crash while it is not would end the session.
-	packed, seen, failure := p.host.salvage(ctx, p.machine(kept), kept, secrets.Mask(), p.id, name)
+	packed, seen, failure := p.salvage(ctx, kept, secrets.Mask(), name)
 	if err := p.note(context.WithoutCancel(ctx), secrets, seen); err != nil {
 		if failure == nil {
 			packed.Close()
@@ -78,33 +78,31 @@ func (p *Paused) note(ctx context.Context, secrets *vault.Vault, seen []event.Ob
 }
 
 // salvage also returns what to record, whether or not it fails.
-func (h *Host) salvage(
-	ctx context.Context, from template.Saved, kept *notes, masks *mask.Set, id record.StreamID, name string,
-) (*Salvaged, []event.Observation, error) {
-	rules := kept.Policy.message
-	p := &packer{
-		session: id, policy: rules, at: &glassboxv1.Transfer{Path: []byte(name)},
-		allowance: newBudget(kept.Opening.message.GetLimits(), "files.max_download_bytes", rules.GetFiles().GetMaxDownloadBytes()),
-	}
-	var err error
-	if p.top, err = cleanPath(name); err == nil {
-		p.scratch, err = h.scratchDir()
-	}
-	var packed *Salvaged
-	if err == nil {
-		packed, err = p.pack(ctx, from, masks)
-	}
+func (p *Paused) salvage(ctx context.Context, kept *notes, masks *mask.Set, name string) (*Salvaged, []event.Observation, error) {
+	with := p.packer(kept, kept.Policy.message, name)
+	packed, err := with.pack(ctx, p.host, p.machine(kept), masks)
 	call := called("Salvage", text(name))
 	if call.Outcome = outcome(err == nil); err != nil {
-		return nil, []event.Observation{call, concluded(event.FileDownload, p.at, err)}, err
+		return nil, []event.Observation{call, concluded(event.FileDownload, with.at, err)}, err
 	}
-	return packed, append([]event.Observation{call}, p.packed...), nil
+	return packed, append([]event.Observation{call}, with.packed...), nil
+}
+
+// packer lets out only what both today's rules and the session's own do. The scanner is today's.
+func (p *Paused) packer(kept *notes, today *glassboxv1.Policy, name string) *packer {
+	own := kept.Policy.message.GetFiles()
+	a, b := own.GetMaxDownloadBytes(), today.GetFiles().GetMaxDownloadBytes()
+	return &packer{
+		session: p.id, policy: today, exportable: own.GetExportable(), top: name, at: &glassboxv1.Transfer{Path: []byte(name)},
+		allowance: newBudget(kept.Opening.message.GetLimits(), "files.max_download_bytes", cmp.Or(min(a, b), a, b)),
+	}
 }
 
 // packer writes a saved disk's own files to a tar file.
 type packer struct {
 	session      record.StreamID
 	policy       *glassboxv1.Policy
+	exportable   []string
 	top, scratch string
 	allowance    *budget
 
@@ -128,7 +126,13 @@ func namelessFile(dir string) (*os.File, error) {
 	return file, nil
 }
 
-func (p *packer) pack(ctx context.Context, from template.Saved, masks *mask.Set) (_ *Salvaged, err error) {
+func (p *packer) pack(ctx context.Context, h *Host, from template.Saved, masks *mask.Set) (_ *Salvaged, err error) {
+	if p.top, err = cleanPath(p.top); err != nil {
+		return nil, err
+	}
+	if p.scratch, err = h.scratchDir(); err != nil {
+		return nil, err
+	}
 	if err := freespace.CheckFor(p.scratch, from.State.GetBytes()); err != nil {
 		return nil, err
 	}
@@ -188,7 +192,7 @@ func (p *packer) add(ctx context.Context, file disk.File) error {
 	if !packable || file.Inode == 0 || file.Path == "/" || !guestwire.Within([]string{p.top}, file.Path) {
 		return nil
 	}
-	if !guestwire.Within(p.policy.GetFiles().GetExportable(), file.Path) {
+	if !guestwire.Within(p.policy.GetFiles().GetExportable(), file.Path) || !guestwire.Within(p.exportable, file.Path) {
 		p.withheld = true
 		return nil
 	}

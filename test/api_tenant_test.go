@@ -54,7 +54,7 @@ func requestFor(t *testing.T, method protoreflect.MethodDescriptor, of targets) 
 	case "ExportEvents":
 		// Not api.call: a stranger's own trail has the ids that it tried.
 		values["filter"] = `{"kinds": ["session", "command", "process", "file"]}`
-	case "GetSnapshot", "DeleteSnapshot":
+	case "GetSnapshot", "DeleteSnapshot", "SalvageSnapshot":
 		// No snapshot has this id. A real one is hidden in TestSnapshotsAreBoundedCheckedAndExpire.
 		values["snapshot_id"] = `"` + of.session + `"`
 	case "DeleteSecret":
@@ -203,7 +203,7 @@ func rolesFor(method protoreflect.MethodDescriptor) []string {
 	switch {
 	case slices.Contains([]protoreflect.Name{"GetSession", "ListSessions", "WatchSession", "GetCheckpoint", "ListTemplates", "GetTemplate", "GetInventory", "GetSnapshot", "ListSnapshots"}, method.Name()):
 		return []string{"run", "audit"}
-	case method.Name() == "GetVolume", method.Name() == "ListVolumes":
+	case method.Name() == "GetVolume", method.Name() == "ListVolumes", method.Name() == "GetStorage":
 		return []string{"run", "audit"}
 	case method.Parent().Name() == "AuditService", method.Name() == "GetVolumeLog":
 		return []string{"audit"}

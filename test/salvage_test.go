@@ -17,6 +17,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/docker/go-units"
+
 	"github.com/glassbox/glassbox/internal/event"
 	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
 )
@@ -56,6 +58,7 @@ func TestFilesAreSalvagedFromASessionThatANewQEMUCannotResume(t *testing.T) {
 printf x >"$(printf 'a\377\nb')"; echo run >tool; chmod 4755 tool; echo private >/private; echo forbidden >/odd/flagged; truncate -s 1T /odd/sparse`)
 	b.cli(t).glassbox("session", "salvage", b.id, "-o", "-").is(t, 1, "not paused")
 	succeeds(b.tryPause(t))(t)
+	snapshot := succeeds(b.trySnapshot(t))(t).Snapshot
 	s.kill()
 	asItWas := h.binary
 	h.upgradeQEMU()
@@ -71,6 +74,17 @@ printf x >"$(printf 'a\377\nb')"; echo run >tool; chmod 4755 tool; echo private 
 	if got := untar(t, c.must("session", "salvage", b.id, "--path", "/work/", "-o", "-")); !maps.Equal(got, want) {
 		t.Errorf("got  %q\nwant %q", got, want)
 	}
+	fails(b.tryFork(t, snapshot))(t, "cannot_fork", "the VMM", "snapshot salvage")
+	if got := untar(t, c.must("snapshot", "salvage", snapshot.Id, "--path", "/work", "-o", "-")); !maps.Equal(got, want) {
+		t.Errorf("the snapshot gave %q", got)
+	}
+	c.glassbox("snapshot", "salvage", snapshot.Id, "--path", "/private", "-o", "-").is(t, 1, "files.exportable")
+	s.cliAs("other").glassbox("snapshot", "salvage", snapshot.Id, "-o", "-").is(t, 1, "not_found")
+	saved := units.BytesSize(float64(snapshot.Saved.Bytes))
+	mentions(t, strings.Join(strings.Fields(c.must("df")), " "), "paused sessions 1 of 100 "+saved+" snapshots 1 of 32 "+saved)
+	mentions(t, strings.Join(strings.Fields(s.cliAs("other").must("df")), " "), "paused sessions 0 of 100 0B snapshots 0 of 32 0B")
+	// Beside the server, this must leave the paused session whole.
+	s.must("df", "--collect")
 	for path, refusal := range map[string]string{"/private": "files.exportable", "/": "the scanner did not pass", "/odd/sparse": "disk limit", "/work/none": "file_not_found"} {
 		c.glassbox("session", "salvage", b.id, "--path", path, "-o", "refused.tar").is(t, 1, refusal)
 	}

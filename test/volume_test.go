@@ -179,6 +179,7 @@ func TestVolumesKeepToTheirTenantQuotaHoldsAndExpiry(t *testing.T) {
 	}
 	other.glassbox("session", "create", "--volume", "kept:/data").is(t, 1, "not_found")
 	other.must("volume", "create", "kept", "--size", "16M")
+	mentions(t, strings.Join(strings.Fields(c.must("df")), " "), "templates 0 0B of 20GiB", "volumes 1 32MiB of 48MiB")
 
 	c.must("volume", "create", "brief", "--size", "16M", "--expire-after", "1h")
 	for _, claim := range succeeds(filepath.Glob(filepath.Join(s.data, "volumes/*/*/claim")))(t) {

@@ -13,7 +13,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/glassbox/glassbox/api"
+	"github.com/glassbox/glassbox/hostagent"
 	"github.com/glassbox/glassbox/internal/escape"
+	"github.com/glassbox/glassbox/internal/volumes"
+	"github.com/glassbox/glassbox/ledger"
 )
 
 // holding is what the files of one kind take on disk.
@@ -24,6 +27,8 @@ type holding struct {
 	// patterns match names below the folder.
 	patterns []string
 	freedBy  string
+	// borrows means that a file which another kind has too counts there.
+	borrows bool
 }
 
 // The first kind that matches has a file, and the last has the rest.
@@ -32,6 +37,10 @@ func dataKinds() []holding {
 		{Kind: "ledger", patterns: []string{"ledger", "keys"}, freedBy: "nothing; erase zeroes details in place"},
 		{Kind: "unfinished templates", patterns: []string{"templates/*/.draft-*", "templates/.trash/*"}, freedBy: "df --collect, unless one is being made"},
 		{Kind: "templates", patterns: []string{"templates/[^.]*/[^.]*/[0-9]*"}, freedBy: "template delete"},
+		{Kind: "paused sessions", patterns: []string{"paused/*", "pause-keys/*"}, freedBy: "session resume, or destroy", borrows: true},
+		{Kind: "snapshots", patterns: []string{"snapshots/*/*"}, freedBy: "snapshot delete, or expiry", borrows: true},
+		{Kind: "unfinished volumes", patterns: []string{"volumes/*/.*"}, freedBy: "df --collect"},
+		{Kind: "volumes", patterns: []string{"volumes/*/*"}, freedBy: "volume delete, or expiry"},
 		{Kind: "output", patterns: []string{"output"}, freedBy: "the server, after output.retention"},
 		{Kind: "packages", patterns: []string{"packages"}, freedBy: "deleting packages/"},
 		{Kind: "server state", patterns: []string{"control.db*", "pipeline"}},
@@ -47,46 +56,58 @@ func cacheKinds() []holding {
 	}
 }
 
-func newDfCommand() *cobra.Command {
-	var (
-		asJSON  jsonFlag
-		collect bool
-	)
-	cmd := &cobra.Command{
-		Use:   "df",
-		Short: "Show what the data folder and the cache take on disk, by kind",
-		Long: `Show what this host's data folder and cache take on disk, by kind, and what frees
-each. The disks of running sessions have no name, and are not counted.`,
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			config, err := hostConfig(cmd, "")
-			if err == nil && collect {
-				err = api.CollectTemplates(config.DataDir)
-			}
-			if err != nil {
-				return err
-			}
-			data, cache := dataKinds(), cacheKinds()
-			// What could be measured is worth showing.
-			unread := errors.Join(measure(config.DataDir, data), measure(config.CacheDir, cache))
-			if !asJSON {
-				return errors.Join(unread, writeHoldings(cmd, data, cache))
-			}
-			for _, each := range slices.Concat(data, cache) {
-				if err := json.NewEncoder(cmd.OutOrStdout()).Encode(each); err != nil {
-					return err
-				}
-			}
-			return unread
-		},
+func localDf(cmd *cobra.Command, collect, asJSON bool) error {
+	config, err := hostConfig(cmd, "")
+	if err != nil {
+		return err
 	}
-	cmd.Flags().BoolVar(&collect, "collect", false, "first remove templates that a killed process left half made or half deleted")
-	cmd.Flags().Var(&asJSON, "format", "text, or json for one object a line")
-	return cmd
+	// What could be measured is worth showing, whatever failed.
+	if collect {
+		err = collectLeftovers(cmd, config.DataDir)
+	}
+	data, cache, shared := dataKinds(), cacheKinds(), map[inode]*holding{}
+	err = errors.Join(err, measure(config.DataDir, data, shared), measure(config.CacheDir, cache, shared))
+	if !asJSON {
+		return errors.Join(err, writeHoldings(cmd, data, cache))
+	}
+	for _, each := range slices.Concat(data, cache) {
+		if err := json.NewEncoder(cmd.OutOrStdout()).Encode(each); err != nil {
+			return err
+		}
+	}
+	return err
+}
+
+func collectLeftovers(cmd *cobra.Command, dataDir string) error {
+	failed := errors.Join(api.CollectTemplates(dataDir), volumes.Shelf{DataDir: dataDir}.Collect(cmd.Context()))
+	// Recovery ends the sessions whose process died, and so tells their files from those in use.
+	records, err := openRecovered(cmd)
+	if errors.Is(err, ledger.ErrNotFound) {
+		return failed
+	} else if err != nil {
+		return errors.Join(failed, err)
+	}
+	return errors.Join(failed, hostagent.CollectSaved(records), records.Close())
+}
+
+type inode struct{ device, number uint64 }
+
+// add counts a file once. shared has the kind that has counted each file with several names.
+func (h *holding) add(file *syscall.Stat_t, shared map[inode]*holding) {
+	bytes, id := uint64(file.Blocks)*512, inode{file.Dev, file.Ino}
+	if other := shared[id]; other != nil {
+		if h.borrows || !other.borrows {
+			return
+		}
+		other.Bytes -= min(other.Bytes, bytes)
+	}
+	if h.Bytes += bytes; file.Nlink > 1 && file.Mode&syscall.S_IFMT == syscall.S_IFREG {
+		shared[id] = h
+	}
 }
 
 // measure counts blocks, since disks and memory snapshots are sparse.
-func measure(folder string, kinds []holding) (unread error) {
+func measure(folder string, kinds []holding, shared map[inode]*holding) (unread error) {
 	for i := range kinds {
 		kinds[i].Folder = folder
 	}
@@ -117,7 +138,7 @@ func measure(folder string, kinds []holding) (unread error) {
 			kindOf[below] = kind
 		}
 		if status, ok := info.Sys().(*syscall.Stat_t); ok {
-			kinds[kind].Bytes += uint64(status.Blocks) * 512
+			kinds[kind].add(status, shared)
 		}
 		return nil
 	})

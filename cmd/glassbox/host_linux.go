@@ -23,7 +23,7 @@ var embedded embed.FS
 func hostCommands() []*cobra.Command {
 	return []*cobra.Command{
 		newRunCommand(), newServeCommand(), newAPIKeyCommand(), newConfigCommand(), newDoctorCommand(), newIngestCommand(), newPipelineCommand(),
-		newWitnessCommand(), newKeyCommand(), newBackupCommand(), newRestoreCommand(), newDfCommand(),
+		newWitnessCommand(), newKeyCommand(), newBackupCommand(), newRestoreCommand(),
 	}
 }
 

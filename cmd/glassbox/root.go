@@ -62,7 +62,7 @@ GLASSBOX_URL and GLASSBOX_API_KEY.`,
 	root.AddCommand(newEventsCommand(), newBundleCommand(), newPubkeyCommand(), newVerifyCommand())
 	root.AddCommand(newSessionCommand(), newExecCommand(), newCpCommand(), newSnapshotCommand(), newTemplateCommand(), newVolumeCommand())
 	root.AddCommand(newForwardCommand(), newSearchCommand(), newPolicyCommand(), newDiffCommand())
-	root.AddCommand(newMonitorCommand(), newAuditCommand(), newEraseCommand(), newHoldCommand())
+	root.AddCommand(newMonitorCommand(), newAuditCommand(), newEraseCommand(), newHoldCommand(), newDfCommand())
 	root.AddCommand(hostCommands()...)
 	return root
 }

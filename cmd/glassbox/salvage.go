@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"io"
 	"path"
@@ -28,7 +29,33 @@ cannot be resumed.` + serverHelp,
 				return wrongCall(cmd, err)
 			}
 			return withRemote(cmd, args[0], func(client *glassbox.Client, id string) error {
-				return flags.save(cmd, client, &glassboxv1.SalvageRequest{SessionId: id})
+				return flags.save(cmd, func(ctx context.Context, w io.Writer, progress func(done, total int64)) error {
+					return client.Salvage(ctx, &glassboxv1.SalvageRequest{SessionId: id, Path: flags.path}, w, progress)
+				})
+			})
+		},
+	}
+	flags.add(cmd)
+	return cmd
+}
+
+func newSnapshotSalvageCommand() *cobra.Command {
+	var flags salvageFlags
+	cmd := &cobra.Command{
+		Use:   "salvage ID -o FILE",
+		Short: "Save what a snapshot's session had written as a tar file",
+		Long: `Save the files, folders and links that a snapshot's session had written as a tar
+file. This needs no VM, so it works for a snapshot that cannot be forked.` + serverHelp,
+		Example: "  glassbox snapshot salvage $snapshot --path /work -o work.tar",
+		Args:    oneArgument(snapshotArgument),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := flags.check(cmd); err != nil {
+				return wrongCall(cmd, err)
+			}
+			return withSnapshot(cmd, args[0], func(client *glassbox.Client, id string) error {
+				return flags.save(cmd, func(ctx context.Context, w io.Writer, progress func(done, total int64)) error {
+					return client.SalvageSnapshot(ctx, &glassboxv1.SalvageSnapshotRequest{SnapshotId: id, Path: flags.path}, w, progress)
+				})
 			})
 		},
 	}
@@ -55,17 +82,16 @@ func (f *salvageFlags) check(cmd *cobra.Command) error {
 	return nil
 }
 
-func (f *salvageFlags) save(cmd *cobra.Command, client *glassbox.Client, request *glassboxv1.SalvageRequest) error {
+func (f *salvageFlags) save(cmd *cobra.Command, fetch func(context.Context, io.Writer, func(done, total int64)) error) error {
 	// Ctrl-C must leave time to remove the unfinished file.
 	ctx, stop := untilSignal(cmd.Context())
 	defer stop()
-	request.Path = f.path
 	progress := newMeter(cmd.ErrOrStderr(), false)
 	defer progress.end()
 	packed := sync.OnceFunc(spin(cmd.ErrOrStderr(), "reading the saved disk"))
 	defer packed()
 	fill := func(w io.Writer) error {
-		return client.Salvage(ctx, request, w, func(done, total int64) {
+		return fetch(ctx, w, func(done, total int64) {
 			packed()
 			progress.reach(done, total)
 		})

@@ -64,8 +64,9 @@ tenant other default limits than those below.` + serverHelp,
 				}
 			}
 			return withClient(func(client *glassbox.Client) error {
+				stop := spin(cmd.ErrOrStderr(), "starting")
 				created, err := client.CreateSession(cmd.Context(), request)
-				if err != nil {
+				if stop(); err != nil {
 					return err
 				}
 				id := created.GetSession().GetId()

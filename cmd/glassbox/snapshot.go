@@ -28,7 +28,7 @@ from it.` + serverHelp,
 		Example: `  snapshot=$(glassbox snapshot create $id)
   glassbox session create --snapshot $snapshot`,
 	}
-	cmd.AddCommand(newSnapshotCreateCommand(), newSnapshotListCommand(), newSnapshotShowCommand(), newSnapshotDeleteCommand())
+	cmd.AddCommand(newSnapshotCreateCommand(), newSnapshotListCommand(), newSnapshotShowCommand(), newSnapshotSalvageCommand(), newSnapshotDeleteCommand())
 	return cmd
 }
 

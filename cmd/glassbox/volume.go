@@ -48,8 +48,9 @@ func newVolumeCreateCommand() *cobra.Command {
 				request.ExpireAfter = durationpb.New(expiry.Duration)
 			}
 			return withClient(func(client *glassbox.Client) error {
+				stop := spin(cmd.ErrOrStderr(), "making the volume")
 				made, err := client.Volumes.CreateVolume(cmd.Context(), request)
-				if err == nil {
+				if stop(); err == nil {
 					_, err = fmt.Fprintln(cmd.OutOrStdout(), escape.Line(made.GetVolume().GetName()))
 				}
 				return err

@@ -62,6 +62,7 @@ type Client struct {
 	Templates  glassboxv1connect.TemplateServiceClient
 	Volumes    glassboxv1connect.VolumeServiceClient
 	Snapshots  glassboxv1connect.SnapshotServiceClient
+	Storage    glassboxv1connect.StorageServiceClient
 	Audit      glassboxv1connect.AuditServiceClient
 	Keys       glassboxv1connect.KeyServiceClient
 	Privacy    glassboxv1connect.PrivacyServiceClient
@@ -108,6 +109,7 @@ func New(config Config) (*Client, error) {
 		Templates:  glassboxv1connect.NewTemplateServiceClient(web, address, options),
 		Volumes:    glassboxv1connect.NewVolumeServiceClient(web, address, options),
 		Snapshots:  glassboxv1connect.NewSnapshotServiceClient(web, address, options),
+		Storage:    glassboxv1connect.NewStorageServiceClient(web, address, options),
 		Audit:      glassboxv1connect.NewAuditServiceClient(web, address, options),
 		Keys:       glassboxv1connect.NewKeyServiceClient(web, address, options),
 		Privacy:    glassboxv1connect.NewPrivacyServiceClient(web, address, options),

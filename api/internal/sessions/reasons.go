@@ -74,7 +74,7 @@ func explain(err error) error {
 	case errors.Is(err, hostagent.ErrCannotSnapshot):
 		kind = problem.CannotSnapshot
 	case errors.Is(err, hostagent.ErrCannotFork):
-		kind = problem.CannotFork
+		return problem.CannotFork.Errorf("%v. If its disk can be read, `glassbox snapshot salvage` gets its files", err)
 	case errors.Is(err, hostagent.ErrCannotResume):
 		kind = problem.CannotResume
 	case ended != nil && ended.Reason == hostagent.ReasonMountRefused:

@@ -48,6 +48,8 @@ type Service struct {
 	metrics *metrics
 	// starting bounds the VMs that start at once: more only slows them all.
 	starting chan struct{}
+	// salvaging does so for snapshots that are being salvaged.
+	salvaging chan struct{}
 	// closeAll ends every session, those that are still starting too.
 	closingAll context.Context //nolint:containedctx // the service's own lifetime
 	closeAll   context.CancelFunc
@@ -97,7 +99,7 @@ type session struct {
 func New(ctx context.Context, parts Parts) (*Service, error) {
 	capacity := parts.Config.GetCapacity()
 	s := &Service{
-		parts: parts, starting: make(chan struct{}, startsAtOnce()),
+		parts: parts, starting: make(chan struct{}, startsAtOnce()), salvaging: make(chan struct{}, startsAtOnce()),
 		live: map[string]*session{}, paused: map[string]*paused{}, creating: map[idempotency]chan struct{}{},
 		snapshotsUnderWay: map[string]int{}, snapshotTaken: make(chan struct{}, 1),
 		queue: admission.New(admission.Capacity{

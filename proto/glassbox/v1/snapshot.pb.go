@@ -554,6 +554,120 @@ func (*DeleteSnapshotResponse) Descriptor() ([]byte, []int) {
 	return file_glassbox_v1_snapshot_proto_rawDescGZIP(), []int{8}
 }
 
+type SalvageSnapshotRequest struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	SnapshotId string                 `protobuf:"bytes,1,opt,name=snapshot_id,json=snapshotId,proto3" json:"snapshot_id,omitempty"`
+	// Only this file or folder, with no link followed; "/" by default.
+	Path          string `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SalvageSnapshotRequest) Reset() {
+	*x = SalvageSnapshotRequest{}
+	mi := &file_glassbox_v1_snapshot_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SalvageSnapshotRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SalvageSnapshotRequest) ProtoMessage() {}
+
+func (x *SalvageSnapshotRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_glassbox_v1_snapshot_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SalvageSnapshotRequest.ProtoReflect.Descriptor instead.
+func (*SalvageSnapshotRequest) Descriptor() ([]byte, []int) {
+	return file_glassbox_v1_snapshot_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *SalvageSnapshotRequest) GetSnapshotId() string {
+	if x != nil {
+		return x.SnapshotId
+	}
+	return ""
+}
+
+func (x *SalvageSnapshotRequest) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+type SalvageSnapshotResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The tar file's bytes, and its files, folders and links. Set in the first message.
+	Size          uint64 `protobuf:"varint,1,opt,name=size,proto3" json:"size,omitempty"`
+	Entries       uint64 `protobuf:"varint,2,opt,name=entries,proto3" json:"entries,omitempty"`
+	Data          []byte `protobuf:"bytes,3,opt,name=data,proto3" json:"data,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SalvageSnapshotResponse) Reset() {
+	*x = SalvageSnapshotResponse{}
+	mi := &file_glassbox_v1_snapshot_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SalvageSnapshotResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SalvageSnapshotResponse) ProtoMessage() {}
+
+func (x *SalvageSnapshotResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_glassbox_v1_snapshot_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SalvageSnapshotResponse.ProtoReflect.Descriptor instead.
+func (*SalvageSnapshotResponse) Descriptor() ([]byte, []int) {
+	return file_glassbox_v1_snapshot_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *SalvageSnapshotResponse) GetSize() uint64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
+func (x *SalvageSnapshotResponse) GetEntries() uint64 {
+	if x != nil {
+		return x.Entries
+	}
+	return 0
+}
+
+func (x *SalvageSnapshotResponse) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
 var File_glassbox_v1_snapshot_proto protoreflect.FileDescriptor
 
 const file_glassbox_v1_snapshot_proto_rawDesc = "" +
@@ -600,12 +714,22 @@ const file_glassbox_v1_snapshot_proto_rawDesc = "" +
 	"\x15DeleteSnapshotRequest\x126\n" +
 	"\vsnapshot_id\x18\x01 \x01(\tB\x15\xbaH\x12r\x102\x0e^[0-9a-f]{32}$R\n" +
 	"snapshotId\"\x18\n" +
-	"\x16DeleteSnapshotResponse2\xf1\x02\n" +
+	"\x16DeleteSnapshotResponse\"x\n" +
+	"\x16SalvageSnapshotRequest\x126\n" +
+	"\vsnapshot_id\x18\x01 \x01(\tB\x15\xbaH\x12r\x102\x0e^[0-9a-f]{32}$R\n" +
+	"snapshotId\x12&\n" +
+	"\x04path\x18\x02 \x01(\tB\x12\xbaH\x0f\xd8\x01\x01r\n" +
+	"(\x80 :\x01/\xba\x01\x01\x00R\x04path\"[\n" +
+	"\x17SalvageSnapshotResponse\x12\x12\n" +
+	"\x04size\x18\x01 \x01(\x04R\x04size\x12\x18\n" +
+	"\aentries\x18\x02 \x01(\x04R\aentries\x12\x12\n" +
+	"\x04data\x18\x03 \x01(\fR\x04data2\xd1\x03\n" +
 	"\x0fSnapshotService\x12Y\n" +
 	"\x0eCreateSnapshot\x12\".glassbox.v1.CreateSnapshotRequest\x1a#.glassbox.v1.CreateSnapshotResponse\x12P\n" +
 	"\vGetSnapshot\x12\x1f.glassbox.v1.GetSnapshotRequest\x1a .glassbox.v1.GetSnapshotResponse\x12V\n" +
 	"\rListSnapshots\x12!.glassbox.v1.ListSnapshotsRequest\x1a\".glassbox.v1.ListSnapshotsResponse\x12Y\n" +
-	"\x0eDeleteSnapshot\x12\".glassbox.v1.DeleteSnapshotRequest\x1a#.glassbox.v1.DeleteSnapshotResponseB@Z>github.com/glassbox/glassbox/proto/glassbox/v1;glassboxv1b\x06proto3"
+	"\x0eDeleteSnapshot\x12\".glassbox.v1.DeleteSnapshotRequest\x1a#.glassbox.v1.DeleteSnapshotResponse\x12^\n" +
+	"\x0fSalvageSnapshot\x12#.glassbox.v1.SalvageSnapshotRequest\x1a$.glassbox.v1.SalvageSnapshotResponse0\x01B@Z>github.com/glassbox/glassbox/proto/glassbox/v1;glassboxv1b\x06proto3"
 
 var (
 	file_glassbox_v1_snapshot_proto_rawDescOnce sync.Once
@@ -619,34 +743,36 @@ func file_glassbox_v1_snapshot_proto_rawDescGZIP() []byte {
 	return file_glassbox_v1_snapshot_proto_rawDescData
 }
 
-var file_glassbox_v1_snapshot_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_glassbox_v1_snapshot_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_glassbox_v1_snapshot_proto_goTypes = []any{
-	(*Snapshot)(nil),               // 0: glassbox.v1.Snapshot
-	(*CreateSnapshotRequest)(nil),  // 1: glassbox.v1.CreateSnapshotRequest
-	(*CreateSnapshotResponse)(nil), // 2: glassbox.v1.CreateSnapshotResponse
-	(*GetSnapshotRequest)(nil),     // 3: glassbox.v1.GetSnapshotRequest
-	(*GetSnapshotResponse)(nil),    // 4: glassbox.v1.GetSnapshotResponse
-	(*ListSnapshotsRequest)(nil),   // 5: glassbox.v1.ListSnapshotsRequest
-	(*ListSnapshotsResponse)(nil),  // 6: glassbox.v1.ListSnapshotsResponse
-	(*DeleteSnapshotRequest)(nil),  // 7: glassbox.v1.DeleteSnapshotRequest
-	(*DeleteSnapshotResponse)(nil), // 8: glassbox.v1.DeleteSnapshotResponse
-	(*timestamppb.Timestamp)(nil),  // 9: google.protobuf.Timestamp
-	(*Template)(nil),               // 10: glassbox.v1.Template
-	(*Runtime)(nil),                // 11: glassbox.v1.Runtime
-	(*Limits)(nil),                 // 12: glassbox.v1.Limits
-	(*Policy)(nil),                 // 13: glassbox.v1.Policy
-	(*SavedState)(nil),             // 14: glassbox.v1.SavedState
-	(*durationpb.Duration)(nil),    // 15: google.protobuf.Duration
+	(*Snapshot)(nil),                // 0: glassbox.v1.Snapshot
+	(*CreateSnapshotRequest)(nil),   // 1: glassbox.v1.CreateSnapshotRequest
+	(*CreateSnapshotResponse)(nil),  // 2: glassbox.v1.CreateSnapshotResponse
+	(*GetSnapshotRequest)(nil),      // 3: glassbox.v1.GetSnapshotRequest
+	(*GetSnapshotResponse)(nil),     // 4: glassbox.v1.GetSnapshotResponse
+	(*ListSnapshotsRequest)(nil),    // 5: glassbox.v1.ListSnapshotsRequest
+	(*ListSnapshotsResponse)(nil),   // 6: glassbox.v1.ListSnapshotsResponse
+	(*DeleteSnapshotRequest)(nil),   // 7: glassbox.v1.DeleteSnapshotRequest
+	(*DeleteSnapshotResponse)(nil),  // 8: glassbox.v1.DeleteSnapshotResponse
+	(*SalvageSnapshotRequest)(nil),  // 9: glassbox.v1.SalvageSnapshotRequest
+	(*SalvageSnapshotResponse)(nil), // 10: glassbox.v1.SalvageSnapshotResponse
+	(*timestamppb.Timestamp)(nil),   // 11: google.protobuf.Timestamp
+	(*Template)(nil),                // 12: glassbox.v1.Template
+	(*Runtime)(nil),                 // 13: glassbox.v1.Runtime
+	(*Limits)(nil),                  // 14: glassbox.v1.Limits
+	(*Policy)(nil),                  // 15: glassbox.v1.Policy
+	(*SavedState)(nil),              // 16: glassbox.v1.SavedState
+	(*durationpb.Duration)(nil),     // 17: google.protobuf.Duration
 }
 var file_glassbox_v1_snapshot_proto_depIdxs = []int32{
-	9,  // 0: glassbox.v1.Snapshot.create_time:type_name -> google.protobuf.Timestamp
-	9,  // 1: glassbox.v1.Snapshot.expire_time:type_name -> google.protobuf.Timestamp
-	10, // 2: glassbox.v1.Snapshot.template:type_name -> glassbox.v1.Template
-	11, // 3: glassbox.v1.Snapshot.runtime:type_name -> glassbox.v1.Runtime
-	12, // 4: glassbox.v1.Snapshot.limits:type_name -> glassbox.v1.Limits
-	13, // 5: glassbox.v1.Snapshot.policy:type_name -> glassbox.v1.Policy
-	14, // 6: glassbox.v1.Snapshot.saved:type_name -> glassbox.v1.SavedState
-	15, // 7: glassbox.v1.CreateSnapshotRequest.lifetime:type_name -> google.protobuf.Duration
+	11, // 0: glassbox.v1.Snapshot.create_time:type_name -> google.protobuf.Timestamp
+	11, // 1: glassbox.v1.Snapshot.expire_time:type_name -> google.protobuf.Timestamp
+	12, // 2: glassbox.v1.Snapshot.template:type_name -> glassbox.v1.Template
+	13, // 3: glassbox.v1.Snapshot.runtime:type_name -> glassbox.v1.Runtime
+	14, // 4: glassbox.v1.Snapshot.limits:type_name -> glassbox.v1.Limits
+	15, // 5: glassbox.v1.Snapshot.policy:type_name -> glassbox.v1.Policy
+	16, // 6: glassbox.v1.Snapshot.saved:type_name -> glassbox.v1.SavedState
+	17, // 7: glassbox.v1.CreateSnapshotRequest.lifetime:type_name -> google.protobuf.Duration
 	0,  // 8: glassbox.v1.CreateSnapshotResponse.snapshot:type_name -> glassbox.v1.Snapshot
 	0,  // 9: glassbox.v1.GetSnapshotResponse.snapshot:type_name -> glassbox.v1.Snapshot
 	0,  // 10: glassbox.v1.ListSnapshotsResponse.snapshots:type_name -> glassbox.v1.Snapshot
@@ -654,12 +780,14 @@ var file_glassbox_v1_snapshot_proto_depIdxs = []int32{
 	3,  // 12: glassbox.v1.SnapshotService.GetSnapshot:input_type -> glassbox.v1.GetSnapshotRequest
 	5,  // 13: glassbox.v1.SnapshotService.ListSnapshots:input_type -> glassbox.v1.ListSnapshotsRequest
 	7,  // 14: glassbox.v1.SnapshotService.DeleteSnapshot:input_type -> glassbox.v1.DeleteSnapshotRequest
-	2,  // 15: glassbox.v1.SnapshotService.CreateSnapshot:output_type -> glassbox.v1.CreateSnapshotResponse
-	4,  // 16: glassbox.v1.SnapshotService.GetSnapshot:output_type -> glassbox.v1.GetSnapshotResponse
-	6,  // 17: glassbox.v1.SnapshotService.ListSnapshots:output_type -> glassbox.v1.ListSnapshotsResponse
-	8,  // 18: glassbox.v1.SnapshotService.DeleteSnapshot:output_type -> glassbox.v1.DeleteSnapshotResponse
-	15, // [15:19] is the sub-list for method output_type
-	11, // [11:15] is the sub-list for method input_type
+	9,  // 15: glassbox.v1.SnapshotService.SalvageSnapshot:input_type -> glassbox.v1.SalvageSnapshotRequest
+	2,  // 16: glassbox.v1.SnapshotService.CreateSnapshot:output_type -> glassbox.v1.CreateSnapshotResponse
+	4,  // 17: glassbox.v1.SnapshotService.GetSnapshot:output_type -> glassbox.v1.GetSnapshotResponse
+	6,  // 18: glassbox.v1.SnapshotService.ListSnapshots:output_type -> glassbox.v1.ListSnapshotsResponse
+	8,  // 19: glassbox.v1.SnapshotService.DeleteSnapshot:output_type -> glassbox.v1.DeleteSnapshotResponse
+	10, // 20: glassbox.v1.SnapshotService.SalvageSnapshot:output_type -> glassbox.v1.SalvageSnapshotResponse
+	16, // [16:21] is the sub-list for method output_type
+	11, // [11:16] is the sub-list for method input_type
 	11, // [11:11] is the sub-list for extension type_name
 	11, // [11:11] is the sub-list for extension extendee
 	0,  // [0:11] is the sub-list for field type_name
@@ -678,7 +806,7 @@ func file_glassbox_v1_snapshot_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_glassbox_v1_snapshot_proto_rawDesc), len(file_glassbox_v1_snapshot_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   9,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

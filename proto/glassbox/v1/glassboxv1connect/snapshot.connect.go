@@ -45,6 +45,9 @@ const (
 	// SnapshotServiceDeleteSnapshotProcedure is the fully-qualified name of the SnapshotService's
 	// DeleteSnapshot RPC.
 	SnapshotServiceDeleteSnapshotProcedure = "/glassbox.v1.SnapshotService/DeleteSnapshot"
+	// SnapshotServiceSalvageSnapshotProcedure is the fully-qualified name of the SnapshotService's
+	// SalvageSnapshot RPC.
+	SnapshotServiceSalvageSnapshotProcedure = "/glassbox.v1.SnapshotService/SalvageSnapshot"
 )
 
 // SnapshotServiceClient is a client for the glassbox.v1.SnapshotService service.
@@ -58,6 +61,8 @@ type SnapshotServiceClient interface {
 	ListSnapshots(context.Context, *v1.ListSnapshotsRequest) (*v1.ListSnapshotsResponse, error)
 	// Destroys its key and its files. Its forks go on.
 	DeleteSnapshot(context.Context, *v1.DeleteSnapshotRequest) (*v1.DeleteSnapshotResponse, error)
+	// Sends what its session had written, as a tar file. It needs no VM, and so works where a fork does not.
+	SalvageSnapshot(context.Context, *v1.SalvageSnapshotRequest) (*connect.ServerStreamForClient[v1.SalvageSnapshotResponse], error)
 }
 
 // NewSnapshotServiceClient constructs a client for the glassbox.v1.SnapshotService service. By
@@ -95,15 +100,22 @@ func NewSnapshotServiceClient(httpClient connect.HTTPClient, baseURL string, opt
 			connect.WithSchema(snapshotServiceMethods.ByName("DeleteSnapshot")),
 			connect.WithClientOptions(opts...),
 		),
+		salvageSnapshot: connect.NewClient[v1.SalvageSnapshotRequest, v1.SalvageSnapshotResponse](
+			httpClient,
+			baseURL+SnapshotServiceSalvageSnapshotProcedure,
+			connect.WithSchema(snapshotServiceMethods.ByName("SalvageSnapshot")),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
 // snapshotServiceClient implements SnapshotServiceClient.
 type snapshotServiceClient struct {
-	createSnapshot *connect.Client[v1.CreateSnapshotRequest, v1.CreateSnapshotResponse]
-	getSnapshot    *connect.Client[v1.GetSnapshotRequest, v1.GetSnapshotResponse]
-	listSnapshots  *connect.Client[v1.ListSnapshotsRequest, v1.ListSnapshotsResponse]
-	deleteSnapshot *connect.Client[v1.DeleteSnapshotRequest, v1.DeleteSnapshotResponse]
+	createSnapshot  *connect.Client[v1.CreateSnapshotRequest, v1.CreateSnapshotResponse]
+	getSnapshot     *connect.Client[v1.GetSnapshotRequest, v1.GetSnapshotResponse]
+	listSnapshots   *connect.Client[v1.ListSnapshotsRequest, v1.ListSnapshotsResponse]
+	deleteSnapshot  *connect.Client[v1.DeleteSnapshotRequest, v1.DeleteSnapshotResponse]
+	salvageSnapshot *connect.Client[v1.SalvageSnapshotRequest, v1.SalvageSnapshotResponse]
 }
 
 // CreateSnapshot calls glassbox.v1.SnapshotService.CreateSnapshot.
@@ -142,6 +154,11 @@ func (c *snapshotServiceClient) DeleteSnapshot(ctx context.Context, req *v1.Dele
 	return nil, err
 }
 
+// SalvageSnapshot calls glassbox.v1.SnapshotService.SalvageSnapshot.
+func (c *snapshotServiceClient) SalvageSnapshot(ctx context.Context, req *v1.SalvageSnapshotRequest) (*connect.ServerStreamForClient[v1.SalvageSnapshotResponse], error) {
+	return c.salvageSnapshot.CallServerStream(ctx, connect.NewRequest(req))
+}
+
 // SnapshotServiceHandler is an implementation of the glassbox.v1.SnapshotService service.
 type SnapshotServiceHandler interface {
 	// Saves a session's memory and disk. One that was running goes on, and one that
@@ -153,6 +170,8 @@ type SnapshotServiceHandler interface {
 	ListSnapshots(context.Context, *v1.ListSnapshotsRequest) (*v1.ListSnapshotsResponse, error)
 	// Destroys its key and its files. Its forks go on.
 	DeleteSnapshot(context.Context, *v1.DeleteSnapshotRequest) (*v1.DeleteSnapshotResponse, error)
+	// Sends what its session had written, as a tar file. It needs no VM, and so works where a fork does not.
+	SalvageSnapshot(context.Context, *v1.SalvageSnapshotRequest, *connect.ServerStream[v1.SalvageSnapshotResponse]) error
 }
 
 // NewSnapshotServiceHandler builds an HTTP handler from the service implementation. It returns the
@@ -186,6 +205,12 @@ func NewSnapshotServiceHandler(svc SnapshotServiceHandler, opts ...connect.Handl
 		connect.WithSchema(snapshotServiceMethods.ByName("DeleteSnapshot")),
 		connect.WithHandlerOptions(opts...),
 	)
+	snapshotServiceSalvageSnapshotHandler := connect.NewServerStreamHandlerSimple(
+		SnapshotServiceSalvageSnapshotProcedure,
+		svc.SalvageSnapshot,
+		connect.WithSchema(snapshotServiceMethods.ByName("SalvageSnapshot")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/glassbox.v1.SnapshotService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case SnapshotServiceCreateSnapshotProcedure:
@@ -196,6 +221,8 @@ func NewSnapshotServiceHandler(svc SnapshotServiceHandler, opts ...connect.Handl
 			snapshotServiceListSnapshotsHandler.ServeHTTP(w, r)
 		case SnapshotServiceDeleteSnapshotProcedure:
 			snapshotServiceDeleteSnapshotHandler.ServeHTTP(w, r)
+		case SnapshotServiceSalvageSnapshotProcedure:
+			snapshotServiceSalvageSnapshotHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -219,4 +246,8 @@ func (UnimplementedSnapshotServiceHandler) ListSnapshots(context.Context, *v1.Li
 
 func (UnimplementedSnapshotServiceHandler) DeleteSnapshot(context.Context, *v1.DeleteSnapshotRequest) (*v1.DeleteSnapshotResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("glassbox.v1.SnapshotService.DeleteSnapshot is not implemented"))
+}
+
+func (UnimplementedSnapshotServiceHandler) SalvageSnapshot(context.Context, *v1.SalvageSnapshotRequest, *connect.ServerStream[v1.SalvageSnapshotResponse]) error {
+	return connect.NewError(connect.CodeUnimplemented, errors.New("glassbox.v1.SnapshotService.SalvageSnapshot is not implemented"))
 }
