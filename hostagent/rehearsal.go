@@ -41,12 +41,13 @@ func (p *Spare) rehearse(ctx context.Context, limits *glassboxv1.Limits) (err er
 		return err
 	}
 	// No program of a tenant's image may run off the record, so there the exec is one that fails.
-	program := "/dev/null"
+	command := []string{"/dev/null"}
 	if p.image.Dir == "" {
-		program = "/usr/bin/true"
+		// Found on the path, and with output, as most commands are.
+		command = []string{"true", "--version"}
 	}
 	// A number that no session reaches.
-	process, err := s.guest.Exec(ctx, &guestv1.Exec{Command: math.MaxUint32, Argv: asBytes([]string{program}), NoInput: true})
+	process, err := s.guest.Exec(ctx, &guestv1.Exec{Command: math.MaxUint32, Argv: asBytes(command), NoInput: true})
 	if err == nil {
 		_, err = process.Follow(io.Discard, io.Discard)
 	}

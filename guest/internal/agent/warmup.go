@@ -29,7 +29,7 @@ func (a *agent) warmUp() error {
 		return err
 	}
 	defer streams.Close()
-	lines := []string{"true", "sh -c :", "bash -c :", "python3 -B -c pass"}
+	lines := []string{"true", "echo", "cat", "ls", "env", "sh -c :", "bash -c :", "python3 -B -c pass"}
 	if slices.Contains(os.Args, Untrusted) {
 		lines = []string{os.DevNull} // all that starts a command, but for the program
 	}
