@@ -80,8 +80,16 @@ func (v Volume) Expired(now time.Time) bool {
 	return unread == nil && unknown == nil && kept.ExpireAfter > 0 && now.Sub(used) >= kept.ExpireAfter
 }
 
-// Touch counts as a use of the volume, for its expiry.
-func (v Volume) Touch() error { return os.Chtimes(v.path(claimFile), time.Time{}, time.Now()) }
+// Renew counts as a use of a volume that is claimed. A claim that ends with its
+// process leaves no time behind, and the volume would expire as counted from its mounting.
+func (v Volume) Renew() error {
+	if state, _, _ := v.use(); state != Reading && state != Writing {
+		return nil
+	}
+	return v.touch()
+}
+
+func (v Volume) touch() error { return os.Chtimes(v.path(claimFile), time.Time{}, time.Now()) }
 
 // Open opens the disk: for writing too, if the claim is exclusive.
 func (c *Claim) Open() error {
@@ -96,7 +104,7 @@ func (c *Claim) Open() error {
 	if err == nil {
 		c.Disk, err = os.OpenFile(c.path(diskFile), access, 0)
 	}
-	return errors.Join(err, c.Touch())
+	return errors.Join(err, c.touch())
 }
 
 // Begin notes, durably, that a session is about to write. The claim is exclusive.
@@ -130,7 +138,7 @@ func (c *Claim) Settle(index []byte, from uint64) error {
 func (c *Claim) Release() {
 	if c.Disk != nil {
 		c.Disk.Close()
-		_ = c.Touch() // at worst it expires as counted from its mounting
+		_ = c.touch() // at worst it expires as counted from its last renewal
 	}
 	// Closing alone would leave the lock with any child that is between fork and exec.
 	_ = unix.FcntlFlock(c.lock.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_UNLCK})

@@ -32,7 +32,7 @@ const (
 	notesFile = "volume.v1.json"
 	diskFile  = "disk.ext4"
 	indexFile = "files.v1"
-	// claimFile carries the locks, and was last modified when one was taken or given up.
+	// claimFile carries the locks, and was last modified when one was taken, renewed or given up.
 	claimFile = "claim"
 )
 

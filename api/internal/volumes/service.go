@@ -44,7 +44,7 @@ func target(v volumes.Volume) string { return v.Name + "@" + v.ID }
 func (s *Service) CreateVolume(ctx context.Context, request *glassboxv1.CreateVolumeRequest) (*glassboxv1.CreateVolumeResponse, error) {
 	const procedure = glassboxv1connect.VolumeServiceCreateVolumeProcedure
 	if err := freespace.Check(s.Records.Dir()); err != nil {
-		return nil, Explain(err)
+		return nil, trail.Call(ctx, s.Records, procedure, request.GetName(), Explain(err))
 	}
 	made, err := s.shelf().Create(ctx, volumes.Order{
 		Tenant: tenant(ctx), Name: request.GetName(), Bytes: cmp.Or(request.GetSizeBytes(), defaultBytes), ExpireAfter: request.GetExpireAfter().AsDuration(),

@@ -43,7 +43,7 @@ func (s *Service) Expire(ctx context.Context, now time.Time) error {
 		all, err := s.shelf().All(tenant)
 		failed = errors.Join(failed, err)
 		for _, v := range all {
-			if !v.Expired(now) {
+			if failed = errors.Join(failed, v.Renew()); !v.Expired(now) {
 				continue
 			}
 			err := s.delete(caller.With(ctx, &glassboxv1.Caller{Tenant: tenant}), v, expiry, func() bool { return v.Expired(now) })
