@@ -19,6 +19,8 @@ type sessionDisk struct {
 	frozen, read bool
 	// missing is why the record may lack some of its changes.
 	missing string
+	// kept is how much of its files' contents, and its volumes', is in the record.
+	kept uint64
 	// defaults are those of the image that it lies over.
 	defaults ImageDefaults
 	// saving is set if it is to become an image.
@@ -53,7 +55,7 @@ func (s *Session) readDisk(ctx context.Context, seen func(*glassboxv1.DiskChange
 		// The VMM's jail is gone, and recovery clears away one of this name.
 		Program: program, Jail: s.ID().String(),
 		Root: clone.Root, Template: clone.TemplateDisk, Session: clone.Disk,
-		Occasion: "close", Frozen: s.disk.frozen, Evidence: s.policy.GetEvidence(), Mask: s.secrets.Mask(),
+		Occasion: "close", Frozen: s.disk.frozen, Evidence: s.policy.GetEvidence(), Kept: &s.disk.kept, Mask: s.secrets.Mask(),
 	}
 	scan := disk.Read(ctx, reading, func(found event.Observation) error {
 		if found.Kind == event.DiskChange {

@@ -27,6 +27,8 @@ type mounted struct {
 	*volumes.Claim
 	as      *glassboxv1.MountedVolume
 	records *ledger.Ledger
+	// begun means that the guest may have written to it.
+	begun bool
 }
 
 // FormatVolume puts an empty file system on a volume's disk, which must be new.
@@ -152,6 +154,7 @@ func (s *Session) mountVolumes(ctx context.Context) *Ended {
 			if err := m.Begin(s.ID().String()); err != nil {
 				return &Ended{ReasonHostFailure, fmt.Sprintf("volume %s could not be written: %v", m.Name, err)}
 			}
+			s.volumes[n].begun = true
 		}
 		err := s.guest.Mount(ctx, template.DriveOf(n, m.as.GetReadOnly()), m.as.GetPath(), m.as.GetReadOnly())
 		if refused, is := errors.AsType[*guestclient.Refusal](err); is {

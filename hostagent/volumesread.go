@@ -52,6 +52,9 @@ func (s settlement) settle(ctx context.Context, claim *volumes.Claim) (scan *gla
 	}
 	// A reading that was cut short would leave the next writer's changes unknown too.
 	scan, index = disk.ReadVolume(context.WithoutCancel(ctx), s.reading, disk.Volume{Name: claim.Name, Path: s.path, Disk: claim.Disk, Index: index}, s.emit)
+	if index == nil {
+		return scan, errors.New(scan.GetMessage())
+	}
 	if err := errors.Join(claim.Disk.Sync(), s.sync()); err != nil {
 		return scan, err
 	}
@@ -76,21 +79,10 @@ func (s *Session) readVolumes(ctx context.Context, seen func(*glassboxv1.DiskCha
 	defer releaseVolumes(s.volumes)
 	for _, m := range s.volumes {
 		// A record that has failed is left for Recover, which reads the volume then.
-		if !awaits(m.Volume, s.ID()) || s.record.Err() != nil {
+		if !m.begun || s.record.Err() != nil {
 			continue
 		}
-		s.sink.examiner.Mounted(m.as.GetPath())
-		before, _ := m.records.Info(s.ID()) // at worst the volume's log reads the whole record
-		scan, err := settlement{
-			reading: disk.Reading{Jail: s.ID().String(), Occasion: "close", Frozen: s.disk.frozen, Evidence: s.policy.GetEvidence(), Mask: s.secrets.Mask()},
-			path:    m.as.GetPath(), from: before.Count, sync: s.record.Sync,
-			emit: func(found event.Observation) error {
-				if change := found.Detail.GetDiskChange(); change != nil && !change.GetLinked() {
-					seen(change)
-				}
-				return s.record.append(event.SourceDisk, found)
-			},
-		}.settle(ctx, m.Claim)
+		scan, err := s.readVolume(ctx, m, seen)
 		if err != nil {
 			_ = s.record.append(event.SourceDisk, disk.Gap(text(fmt.Sprintf("volume %s: %v", m.Name, err)))) // the owner sees a ledger fail
 		}
@@ -100,12 +92,32 @@ func (s *Session) readVolumes(ctx context.Context, seen func(*glassboxv1.DiskCha
 	}
 }
 
+func (s *Session) readVolume(ctx context.Context, m mounted, seen func(*glassboxv1.DiskChange)) (*glassboxv1.DiskScan, error) {
+	if !awaits(m.Volume, s.ID()) {
+		return nil, errors.New("it was erased or damaged while the session had it")
+	}
+	s.sink.examiner.Mounted(m.as.GetPath())
+	before, _ := m.records.Info(s.ID()) // at worst the volume's log reads the whole record
+	return settlement{
+		reading: disk.Reading{
+			Jail: s.ID().String(), Occasion: "close", Frozen: s.disk.frozen, Evidence: s.policy.GetEvidence(), Kept: &s.disk.kept, Mask: s.secrets.Mask(),
+		},
+		path: m.as.GetPath(), from: before.Count, sync: s.record.Sync,
+		emit: func(found event.Observation) error {
+			if change := found.Detail.GetDiskChange(); change != nil && !change.GetLinked() {
+				seen(change)
+			}
+			return s.record.append(event.SourceDisk, found)
+		},
+	}.settle(ctx, m.Claim)
+}
+
 // recoverVolumes ends a dead session's record with what it left in its volumes.
 // One that it cannot read is settled by its next claim, and its log then says so.
 func recoverVolumes(ctx context.Context, records *ledger.Ledger, stream *ledger.Stream) {
 	var first glassboxv1.Detail
-	for e := range records.Events(stream.ID(), 0) {
-		if proto.Unmarshal(e.Detail, &first) != nil || !slices.ContainsFunc(first.GetSessionOpen().GetVolumes(), isWritable) {
+	for e, err := range records.Events(stream.ID(), 0) {
+		if err != nil || proto.Unmarshal(e.Detail, &first) != nil || !slices.ContainsFunc(first.GetSessionOpen().GetVolumes(), isWritable) {
 			return
 		}
 		break

@@ -130,6 +130,14 @@ uploaded"; mv old new; rm b; echo y >twin; chmod 600 upload`)
 	c.must("erase", second, "--reason", "asked", "--yes")
 	c.logIs("notes", "other", second+" doubt", first+" created /other")
 	c.must("volume", "delete", "notes")
+
+	// What is written to a volume that is then lost cannot be read, and the record says so.
+	bereft := c.withVolumes("spare:/spare")
+	succeeds(0, os.RemoveAll(filepath.Join(s.data, "volumes/acme")))(t)
+	c.must("session", "destroy", bereft)
+	if gaps := ofKind(s.events(bereft), event.Gap); len(gaps) != 1 || !strings.Contains(gaps[0].GetGap().GetMessage(), "volume spare") {
+		t.Errorf("losing a volume left the gaps %v", gaps)
+	}
 }
 
 // cannotWrite checks what the host lets a session's VMM do with a volume.

@@ -23,9 +23,8 @@ type comparison struct {
 	Reading
 	layers
 	emit func(event.Observation) error
-	// left is what remains of the bounds, and keepable of policy's.
-	left     bounds
-	keepable uint64
+	// left is what remains of the bounds.
+	left bounds
 	// digests spares hard links a second hashing.
 	digests map[uint32][]byte
 
@@ -34,12 +33,14 @@ type comparison struct {
 	gravest    string
 	lapses     int
 	corruption *glassboxv1.Finding
+	// inherited, if set, reports whether corruption at a path may be older than the session.
+	inherited func(path string) bool
 }
 
 func newComparison(reading Reading, limits bounds, emit func(event.Observation) error) *comparison {
+	reading.Kept = cmp.Or(reading.Kept, new(uint64))
 	return &comparison{
-		Reading: reading, layers: layers{listed: limits.listed}, emit: emit,
-		left: limits, keepable: cmp.Or(reading.Evidence.GetMaxKeepBytes(), defaultKeepBytes),
+		Reading: reading, layers: layers{listed: limits.listed}, emit: emit, left: limits,
 		scan: &glassboxv1.DiskScan{Occasion: reading.Occasion, Frozen: reading.Frozen},
 	}
 }

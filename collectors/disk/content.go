@@ -5,6 +5,7 @@ package disk
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"io"
@@ -98,10 +99,10 @@ func (c *comparison) reserve(path string, f *file) (bool, string) {
 	if folders := c.Evidence.GetKeep(); len(folders) == 0 || !guestwire.Within(folders, path) {
 		return false, ""
 	}
-	if uint64(f.Size) > c.keepable {
+	if uint64(f.Size) > cmp.Or(c.Evidence.GetMaxKeepBytes(), defaultKeepBytes)-*c.Kept {
 		return false, "not kept: it would pass evidence.max_keep_bytes"
 	}
-	c.keepable -= uint64(f.Size)
+	*c.Kept += uint64(f.Size)
 	return true, ""
 }
 

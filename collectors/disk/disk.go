@@ -44,6 +44,8 @@ type Reading struct {
 	// Evidence says which contents to keep, and Mask what they and messages must not show.
 	Evidence *glassboxv1.EvidencePolicy
 	Mask     *mask.Set
+	// Kept, if set, counts the bytes kept by all the readings that share Evidence's bound.
+	Kept *uint64
 }
 
 // bounds are what one reading may cost.
@@ -162,7 +164,7 @@ func (c *comparison) lapse(path string, err error) {
 			c.gravest = debugfs.Excerpt(c.Mask, path) + ": " + c.gravest
 		}
 	}
-	if errors.Is(err, debugfs.ErrCorrupt) && c.corruption == nil {
+	if errors.Is(err, debugfs.ErrCorrupt) && c.corruption == nil && (c.inherited == nil || !c.inherited(path)) {
 		c.corruption = &glassboxv1.Finding{Reason: event.FindingUnreadableDisk, Message: text(err.Error()), Subject: []byte(path)}
 	}
 }

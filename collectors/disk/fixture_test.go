@@ -126,8 +126,14 @@ type result struct {
 }
 
 func readWithin(t *testing.T, reading Reading, limits bounds) result {
+	return resultOf(t, func(emit func(event.Observation) error) *glassboxv1.DiskScan {
+		return read(t.Context(), reading, limits, emit)
+	})
+}
+
+func resultOf(t *testing.T, read func(emit func(event.Observation) error) *glassboxv1.DiskScan) result {
 	r := result{T: t, changes: map[string]*glassboxv1.DiskChange{}}
-	r.scan = read(t.Context(), reading, limits, func(seen event.Observation) error {
+	r.scan = read(func(seen event.Observation) error {
 		if r.events = append(r.events, seen); seen.Kind == event.DiskChange {
 			r.changes[string(seen.Detail.GetDiskChange().GetPath())] = seen.Detail.GetDiskChange()
 		}

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -31,14 +32,18 @@ type Volume struct {
 // ReadVolume is Read for a volume, in place of the reading's own three files. It
 // compares the volume with its index, and returns the next. A file of which either
 // reading knows too little is left out, with a gap: no change is put down to the wrong session.
+// There is no next index if the reader did not start, so that a later one can go on from the last.
 func ReadVolume(ctx context.Context, reading Reading, volume Volume, emit func(event.Observation) error) (_ *glassboxv1.DiskScan, index []byte) {
 	return readVolume(ctx, reading, volume, usual, emit)
 }
 
 func readVolume(ctx context.Context, reading Reading, volume Volume, limits bounds, emit func(event.Observation) error) (*glassboxv1.DiskScan, []byte) {
 	v := &volumeReading{comparison: newComparison(reading, limits, emit), volume: volume, after: topOnly(true)}
-	v.scan.Volume = volume.Name
+	v.scan.Volume, v.inherited = volume.Name, v.unreadBefore
 	scan := v.conduct(ctx, v.run)
+	if v.disk == nil {
+		return scan, nil
+	}
 	return scan, v.after.encode(slices.Sorted(maps.Keys(v.after)))
 }
 
@@ -76,6 +81,15 @@ func (v *volumeReading) run(ctx context.Context) (err error) {
 }
 
 func (v *volumeReading) shown(name string) string { return path.Join(v.volume.Path, name) }
+
+// unreadBefore reports whether the last reading failed at a path as shown, or for none, failed to finish.
+func (v *volumeReading) unreadBefore(shown string) bool {
+	name := path.Join("/", strings.TrimPrefix(shown, v.volume.Path))
+	if f := v.before[name]; f != nil {
+		return f.unlisted || !f.examined()
+	}
+	return !v.before.lacks(name)
+}
 
 // list adds a file, and all below it, to the new index.
 func (v *volumeReading) list(ctx context.Context, name string, entry debugfs.Entry) error {
