@@ -108,16 +108,15 @@ func (p *Paused) keep(ctx context.Context, stream *ledger.Stream, made *glassbox
 	if made.Event = info.Count; err == nil {
 		err = p.folder().Keep(shelf.folder(made))
 	}
-	if err == nil {
-		err = shelf.write(made)
-	}
 	if err != nil {
 		return err
 	}
-	// Unmasked: it holds nothing of the workload's, and a fork must find the digest as it is.
-	return recorder{Stream: stream}.forCaller(ctx, false, event.Observation{Kind: event.SnapshotCreate, Outcome: event.Success, Detail: &glassboxv1.Detail{
-		Body: &glassboxv1.Detail_Snapshot{Snapshot: &glassboxv1.SnapshotTaken{
-			Id: made.GetId(), Sha256: made.GetSha256(), Bytes: made.GetSaved().GetBytes(), Lifetime: durationpb.New(lifetime),
-		}},
-	}})
+	return shelf.write(made, func() error {
+		// Unmasked: it holds nothing of the workload's, and a fork must find the digest as it is.
+		return recorder{Stream: stream}.forCaller(ctx, true, event.Observation{Kind: event.SnapshotCreate, Outcome: event.Success, Detail: &glassboxv1.Detail{
+			Body: &glassboxv1.Detail_Snapshot{Snapshot: &glassboxv1.SnapshotTaken{
+				Id: made.GetId(), Sha256: made.GetSha256(), Bytes: made.GetSaved().GetBytes(), Lifetime: durationpb.New(lifetime),
+			}},
+		}})
+	})
 }

@@ -81,14 +81,18 @@ func (s Snapshots) read(name *glassboxv1.Snapshot) *glassboxv1.Snapshot {
 	return name
 }
 
-// write completes a snapshot's folder, and gives it its digest.
-func (s Snapshots) write(snapshot *glassboxv1.Snapshot) error {
+// write gives a snapshot its digest, and completes its folder once record has made that durable.
+// The other way round, a crash would leave one that is listed and passes for altered.
+func (s Snapshots) write(snapshot *glassboxv1.Snapshot, record func() error) error {
 	manifest, err := proto.MarshalOptions{}.MarshalAppend([]byte(manifestLine), snapshot)
 	if err != nil {
 		return err
 	}
 	digest := sha256.Sum256(manifest)
 	snapshot.Sha256 = digest[:]
+	if err := record(); err != nil {
+		return err
+	}
 	return durable.Disk{}.WriteFile(filepath.Join(s.folder(snapshot).Dir, manifestFile), manifest)
 }
 

@@ -39,6 +39,10 @@ func (o *Origins) Fork(from Saved, scratch string) (*Clone, error) {
 		err = c.files.err
 	}
 	if err == nil {
+		// Each fork's jailed reader gets it, and must not be able to open it for writing.
+		err = c.TemplateDisk.Chmod(0o444)
+	}
+	if err == nil {
 		// A VMM may write to what it is given, and only the memory is sealed.
 		_, err = io.Copy(io.NewOffsetWriter(c.devices, 0), io.NewSectionReader(shared.devices, 0, 1<<62))
 	}
