@@ -81,6 +81,9 @@ func TestEachReadIsRecordedOnceWithItsCaller(t *testing.T) {
 	id, missing := f.session("acme", writes(1, 1)...), record.NewStreamID().String()
 	check(t, errors.Join(f.read(id)...))
 	_, _, _ = f.get(missing)
+	descent := must(f.client.DownloadBundle(t.Context(), &glassboxv1.DownloadBundleRequest{SessionId: id, WithAncestors: true}))
+	descent.Receive()
+	check(t, descent.Close())
 	must(f.search("", 0, ""))
 	must(f.client.GetCheckpoint(t.Context(), &glassboxv1.GetCheckpointRequest{}))
 	var got []string
@@ -91,7 +94,7 @@ func TestEachReadIsRecordedOnceWithItsCaller(t *testing.T) {
 	const by = "k1,AuditService/"
 	want(t, "calls", got, []string{
 		by + "ListEvents," + id + ",", by + "FollowEvents," + id + ",", by + "DownloadBundle," + id + ",",
-		by + "DownloadBundle," + missing + ",not_found", by + "SearchEvents,,", by + "ListEvents,,",
+		by + "DownloadBundle," + missing + ",not_found", by + "DownloadBundle (with ancestors)," + id + ",", by + "SearchEvents,,", by + "ListEvents,,",
 	})
 }
 

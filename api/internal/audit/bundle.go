@@ -26,11 +26,19 @@ func (s *Service) DownloadBundle(
 	ctx context.Context, request *glassboxv1.DownloadBundleRequest, stream *connect.ServerStream[glassboxv1.DownloadBundleResponse],
 ) error {
 	withheld, invalid := parseWithholding(request.GetWithholdKinds(), request.GetWithholdPatterns())
-	of, err := s.admit(ctx, bundleProcedure, request.GetSessionId(), invalid)
+	of, err := s.admit(ctx, bundleCall(request.GetWithAncestors()), request.GetSessionId(), invalid)
 	if err != nil {
 		return err
 	}
 	return explain(s.writeBundle(ctx, chunkWriter{stream}, of, withheld, request.GetWithAncestors()), of.id)
+}
+
+// bundleCall is the method as recorded, which tells that other sessions' records were read too.
+func bundleCall(withAncestors bool) string {
+	if withAncestors {
+		return bundleProcedure + " (with ancestors)"
+	}
+	return bundleProcedure
 }
 
 func parseWithholding(kinds, patterns []string) (func(record.Event) bool, error) {
@@ -78,12 +86,13 @@ func (c chunkWriter) Write(p []byte) (written int, err error) {
 // is how net/http is told not to pass a part off as the whole.
 func (s *Service) ServeBundle(w http.ResponseWriter, r *http.Request) error {
 	withheld, invalid := withholdingOf(r)
-	of, err := s.admit(r.Context(), bundleProcedure, r.PathValue("id"), invalid)
+	withAncestors := r.URL.Query().Get("with_ancestors") == "true"
+	of, err := s.admit(r.Context(), bundleCall(withAncestors), r.PathValue("id"), invalid)
 	if err != nil {
 		return err
 	}
 	body := &attachment{w: w, id: of.id}
-	if err = s.writeBundle(r.Context(), body, of, withheld, r.URL.Query().Get("with_ancestors") == "true"); err != nil && body.begun {
+	if err = s.writeBundle(r.Context(), body, of, withheld, withAncestors); err != nil && body.begun {
 		panic(http.ErrAbortHandler)
 	}
 	return explain(err, of.id)
