@@ -216,12 +216,11 @@ func (s *Service) startAfresh(ctx context.Context, spec hostagent.Spec) (*hostag
 	if err := s.parts.Host.PrepareFor(ctx, spec); err != nil {
 		return nil, err
 	}
-	select {
-	case s.starting <- struct{}{}:
-		defer func() { <-s.starting }()
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
+	started, err := s.turnToStart(ctx)
+	if err != nil {
+		return nil, err
 	}
+	defer started()
 	return s.parts.Host.Start(ctx, s.parts.Records, spec)
 }
 

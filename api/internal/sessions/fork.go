@@ -50,12 +50,11 @@ func (s *Service) startFork(ctx context.Context, spec hostagent.Spec, from *host
 	if err := s.pools.MakeRoom(ctx); err != nil {
 		return nil, err
 	}
-	select {
-	case s.starting <- struct{}{}:
-		defer func() { <-s.starting }()
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
+	started, err := s.turnToStart(ctx)
+	if err != nil {
+		return nil, err
 	}
+	defer started()
 	return from.Fork(ctx, spec)
 }
 

@@ -75,12 +75,11 @@ func (s *Service) resumeIn(ctx context.Context, asleep *paused, reason string, s
 	if err := s.pools.MakeRoom(ctx); err != nil {
 		return nil, err
 	}
-	select {
-	case s.starting <- struct{}{}:
-		defer func() { <-s.starting }()
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
+	started, err := s.turnToStart(ctx)
+	if err != nil {
+		return nil, err
 	}
+	defer started()
 	if asleep.overdue() {
 		if err := s.closePaused(ctx, asleep, hostagent.ReasonExpired); err != nil {
 			return nil, err

@@ -129,6 +129,16 @@ func (s *Service) Drain(ctx context.Context) {
 	}
 }
 
+// turnToStart waits until one more VM may start.
+func (s *Service) turnToStart(ctx context.Context) (done func(), _ error) {
+	select {
+	case s.starting <- struct{}{}:
+		return func() { <-s.starting }, nil
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+}
+
 // own follows a session to its end.
 func (s *Service) own(ctx context.Context, live *session, release func()) {
 	defer close(live.closed)
