@@ -55,10 +55,12 @@ func TestFilesAreSalvagedFromASessionThatANewQEMUCannotResume(t *testing.T) {
 	s := h.serve(`policy: {files: {exportable: [/work, /odd], scanner: [sh, -c, "! grep -q forbidden"]}}`)
 	b := s.as("acme").sandbox(t, nil)
 	b.does(t, `mkdir -p /work/empty /odd; cd /work; echo unsynced >report; ln report twin; ln -s /etc/passwd link; mkfifo pipe
-printf x >"$(printf 'a\377\nb')"; echo run >tool; chmod 4755 tool; echo private >/private; echo forbidden >/odd/flagged; truncate -s 1T /odd/sparse`)
+printf x >"$(printf 'a\377\nb')"; echo run >tool; chmod 4755 tool; echo private >/private; echo forbidden >/odd/flagged`)
+	// The snapshot comes first: its reading of the disk would declare a gap for so large a file.
+	snapshot := succeeds(b.trySnapshot(t))(t).Snapshot
+	b.does(t, "truncate -s 1T /odd/sparse")
 	b.cli(t).glassbox("session", "salvage", b.id, "-o", "-").is(t, 1, "not paused")
 	succeeds(b.tryPause(t))(t)
-	snapshot := succeeds(b.trySnapshot(t))(t).Snapshot
 	s.kill()
 	asItWas := h.binary
 	h.upgradeQEMU()
@@ -80,8 +82,8 @@ printf x >"$(printf 'a\377\nb')"; echo run >tool; chmod 4755 tool; echo private 
 	}
 	c.glassbox("snapshot", "salvage", snapshot.Id, "--path", "/private", "-o", "-").is(t, 1, "files.exportable")
 	s.cliAs("other").glassbox("snapshot", "salvage", snapshot.Id, "-o", "-").is(t, 1, "not_found")
-	saved := units.BytesSize(float64(snapshot.Saved.Bytes))
-	mentions(t, strings.Join(strings.Fields(c.must("df")), " "), "paused sessions 1 of 100 "+saved+" snapshots 1 of 32 "+saved)
+	size := func(of *glassboxv1.SavedState) string { return units.BytesSize(float64(of.Bytes)) }
+	mentions(t, strings.Join(strings.Fields(c.must("df")), " "), "paused sessions 1 of 100 "+size(b.get(t).Saved), "snapshots 1 of 32 "+size(snapshot.Saved))
 	mentions(t, strings.Join(strings.Fields(s.cliAs("other").must("df")), " "), "paused sessions 0 of 100 0B snapshots 0 of 32 0B")
 	// Beside the server, this must leave the paused session whole.
 	s.must("df", "--collect")
