@@ -118,6 +118,14 @@ type durationFlag struct{ time.Duration }
 
 func (*durationFlag) Type() string { return "DURATION" }
 
+// String is empty while unset, so that help does not claim a default of 0s.
+func (f *durationFlag) String() string {
+	if f.Duration == 0 {
+		return ""
+	}
+	return f.Duration.String()
+}
+
 func (f *durationFlag) Set(text string) (err error) {
 	if _, err := strconv.ParseFloat(text, 64); err == nil {
 		text += "s"

@@ -41,9 +41,22 @@ func Read(path string, message proto.Message) error {
 		if !strings.HasPrefix(first, path) {
 			first = path + ": " + first
 		}
-		return errors.New(first)
+		return errors.New(first + shapeHint(first))
 	}
 	return nil
+}
+
+// shapeHint says what to write, where protoyaml names only the kinds of node.
+func shapeHint(complaint string) string {
+	switch {
+	case strings.HasSuffix(complaint, "expected scalar, got mapping"):
+		return `; put quotes around text that has ": " in it, or begins with {`
+	case strings.Contains(complaint, " expected sequence, got "):
+		return `; write a list, with "- " before each item`
+	case strings.Contains(complaint, " expected mapping, got "), strings.Contains(complaint, " expected fields for "):
+		return `; write "key: value" pairs here`
+	}
+	return ""
 }
 
 // schemaRules applies the rules that the .proto files state.

@@ -41,6 +41,9 @@ func TestNoSettingIsDroppedSilently(t *testing.T) {
 		"min_isolation: kvm\nmin_isolation: emulated\n": `policy.yaml:2: "min_isolation" is already set on line 1`,
 		"reads: {all: true}\n---\nmin_isolation: kvm\n": "policy.yaml:2: a second document",
 		"min_isolation:\n":                              `policy.yaml:1: "min_isolation" has no value`,
+		"reads: {sensitive: /job}\n":                    "write a list",
+		"reads:\n  sensitive:\n  - a: b\n":              "put quotes around",
+		"reads: [all]\n":                                `"key: value" pairs`,
 		"reads:\n\tall: true\n":                         "indented with spaces",
 		strings.Repeat("#", maxBytes+1):                 "larger than 1 MiB",
 	} {
