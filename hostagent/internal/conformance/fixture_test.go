@@ -93,16 +93,21 @@ type session struct {
 	host *host
 }
 
-func (h *host) start(t *testing.T, limits *glassboxv1.Limits) session {
-	t.Helper()
-	s := succeeds(h.Start(t.Context(), h.records, hostagent.Spec{
-		Caller: &glassboxv1.Caller{Tenant: "acme"}, Limits: limits,
+const tenant = "acme"
+
+func (h *host) spec(limits *glassboxv1.Limits, volumes ...*glassboxv1.VolumeMount) hostagent.Spec {
+	return hostagent.Spec{
+		Caller: &glassboxv1.Caller{Tenant: tenant}, Limits: limits, Volumes: volumes,
 		Policy: &glassboxv1.Policy{
 			Gateway: h.world.Gateway(),
 			Network: &glassboxv1.NetworkPolicy{Allow: []*glassboxv1.NetworkRule{h.world.Allow(testworld.APIHost)}},
 		},
-	}))(t)
-	return h.own(t, s)
+	}
+}
+
+func (h *host) start(t *testing.T, limits *glassboxv1.Limits, volumes ...*glassboxv1.VolumeMount) session {
+	t.Helper()
+	return h.own(t, succeeds(h.Start(t.Context(), h.records, h.spec(limits, volumes...)))(t))
 }
 
 func (h *host) own(t *testing.T, s *hostagent.Session) session {
@@ -189,6 +194,27 @@ func (s session) end(t *testing.T, reason string) (*glassboxv1.SessionClose, led
 	return summary, receipt
 }
 
+// endClean ends a session whose files must have been examined, and whose record must verify without a finding.
+func (s session) endClean(t *testing.T) verify.Report {
+	t.Helper()
+	summary, receipt := s.end(t, hostagent.ReasonCompleted)
+	report := s.verdict(t, receipt)
+	if report.Verdict != verify.Intact || report.Kinds[event.Finding] > 0 || !slices.Contains(summary.GetCoverage().GetExamined(), "files") {
+		t.Errorf("%+v\n%v\n%v%v", report, summary.GetCoverage(), s.events(t, event.Finding), s.events(t, event.Gap))
+	}
+	return report
+}
+
+// changes returns what the host found changed, each as "CHANGE PATH", sorted.
+func (s session) changes(t *testing.T) (all []string) {
+	t.Helper()
+	for _, e := range s.events(t, event.DiskChange) {
+		all = append(all, e.GetDiskChange().GetChange()+" "+string(e.GetDiskChange().GetPath()))
+	}
+	slices.Sort(all)
+	return all
+}
+
 func (s session) vmm(t *testing.T) *os.Process {
 	t.Helper()
 	starts := s.events(t, event.VMStart)
@@ -203,7 +229,7 @@ func (s session) vmmRuns(t *testing.T) bool {
 func (s session) verdict(t *testing.T, receipt ledger.Receipt) verify.Report {
 	t.Helper()
 	var bundle bytes.Buffer
-	if err := s.host.records.WriteBundle(t.Context(), &bundle, s.ID()); err != nil {
+	if err := s.host.records.WriteDescent(t.Context(), &bundle, s.ID(), nil); err != nil {
 		t.Fatal(err)
 	}
 	keys := succeeds(verify.ParseKeys([]byte(strings.Join(s.host.records.PublicKeys(), "\n"))))(t)

@@ -45,6 +45,7 @@ func TestRuntimeConforms(t *testing.T) {
 		t.Run("limits hold", h.enforcesLimits)
 		t.Run("a killed VMM ends its session and leaves a record", h.survivesAKilledVMM)
 		t.Run("a paused session goes on as it was", h.pausesAndResumes)
+		t.Run("forks begin as their snapshot and then differ", h.forks)
 	})
 	if runtime.NumCPU() == 1 {
 		others.Wait() // two guests on one emulated CPU miss their heartbeats
@@ -76,9 +77,14 @@ func TestRuntimeConforms(t *testing.T) {
 			t.Errorf("%+v\n%v%v", report, s.events(t, event.Finding), s.events(t, event.Gap))
 		}
 	})
+	kinds := 1
+	t.Run("a volume goes from its writer to a reader", func(t *testing.T) {
+		kinds++ // a machine with more drives has a snapshot of its own
+		h.carriesAVolume(t)
+	})
 	others.Wait()
-	if boots := strings.Count(h.progress.String(), "booting"); boots != 1 {
-		t.Errorf("%d boots: sessions should come from the one snapshot", boots)
+	if boots := strings.Count(h.progress.String(), "booting"); boots != kinds {
+		t.Errorf("%d boots for %d kinds of machine: sessions should come from snapshots", boots, kinds)
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
@@ -68,6 +69,38 @@ func (h *host) pausesAndResumes(t *testing.T) {
 	_, receipt := s.end(t, hostagent.ReasonCompleted)
 	if report := s.verdict(t, receipt); report.Verdict != verify.Intact || report.Kinds[event.VMStart] != 3 || report.Kinds[event.Finding] > 0 {
 		t.Errorf("%+v\n%v%v", report, s.events(t, event.Finding), s.events(t, event.Gap))
+	}
+}
+
+func (h *host) forks(t *testing.T) {
+	parent := h.start(t, nil)
+	parent.remember(t)
+	want := parent.run(t, remembered)
+	taken, _, err := parent.pause(t).Snapshot(t.Context(), hostagent.SnapshotRequest{Lifetime: time.Hour})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if changes, findings := parent.changes(t), parent.events(t, event.Finding); !slices.Contains(changes, "created /note") || len(findings) > 0 {
+		t.Errorf("the snapshot's changes are %q, with the findings %v", changes, findings)
+	}
+	from := succeeds(h.OpenSnapshot(h.records, taken))(t)
+	var forks [2]session
+	var drawn [2]string
+	// The first still runs, and has written to the memory and the disk that the second begins from.
+	for i := range forks {
+		forks[i] = h.own(t, succeeds(from.Fork(t.Context(), h.spec(succeeds(from.Limits(nil))(t))))(t))
+		drawn[i] = forks[i].run(t, "od -An -N16 -tx1 /dev/urandom")
+		if got := forks[i].run(t, remembered+"; echo own | tee -a /note >>/dev/shm/noise; sync /note"); got != want {
+			t.Errorf("fork %d has %q, and its parent had %q", i+1, got, want)
+		}
+	}
+	if drawn[0] == drawn[1] {
+		t.Errorf("both forks drew %q", drawn[0])
+	}
+	for _, fork := range forks {
+		if report, changes := fork.endClean(t), fork.changes(t); report.Ancestors != 1 || !slices.Equal(changes, []string{"changed /note"}) {
+			t.Errorf("a fork proves %d ancestors, and its changes are %q", report.Ancestors, changes)
+		}
 	}
 }
 
