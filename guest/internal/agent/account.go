@@ -4,6 +4,7 @@ package agent
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -75,13 +76,19 @@ func parseID(text string) (uint32, bool) {
 // readTable is wary, since the workload could put a pipe or an endless file there.
 func readTable[Row any](path string, parse func(io.Reader, func(Row) bool) ([]Row, error), wanted func(Row) bool) ([]Row, error) {
 	const most = 1 << 20
-	file, err := openOnDisk(path, os.O_RDONLY|syscall.O_NONBLOCK)
+	place, err := openOnDisk(path, 0)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %v", path, err) //nolint:errorlint // its errno is not the command's
 	}
-	defer file.Close()
-	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
+	defer place.Close()
+	if info, err := place.Stat(); err != nil || !info.Mode().IsRegular() {
 		return nil, fmt.Errorf("%s is not a regular file", path)
 	}
+	// Without O_NONBLOCK, the workload's lease on the file would hold this up.
+	file, err := os.OpenFile(procPath(place), os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %v", path, errors.Unwrap(err)) //nolint:errorlint // as above
+	}
+	defer file.Close()
 	return parse(io.LimitReader(file, most), wanted)
 }
