@@ -140,7 +140,7 @@ func (e *eraser) refuseRunning() error {
 }
 
 func running(id record.StreamID) error {
-	return fmt.Errorf("session %s is %w; end it, and erase again", id, ErrRunning)
+	return fmt.Errorf("session %s is %w, or paused; destroy it, and erase again", id, ErrRunning)
 }
 
 // sessions erases each that it can, and returns why it left the others.

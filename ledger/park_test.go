@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"errors"
+	"strings"
 	"testing"
 
 	"github.com/glassbox/glassbox/internal/durable"
@@ -24,7 +25,7 @@ func TestAParkedSessionOutlastsRecoveryAndGoesOnUnbroken(t *testing.T) {
 	if info := must(l.Info(s.ID())); info.Closed || info.Count != 2 || !l.Parked(s.ID()) {
 		t.Fatalf("after recovery: %+v", info)
 	}
-	if _, err := l.Erase(t.Context(), Erasure{Tenant: "acme"}, s.ID()); !errors.Is(err, ErrRunning) {
+	if _, err := l.Erase(t.Context(), Erasure{Tenant: "acme"}, s.ID()); !errors.Is(err, ErrRunning) || !strings.Contains(err.Error(), "paused") {
 		t.Errorf("erasing a parked session: %v", err)
 	}
 	again := must(l.Unpark(t.Context(), s.ID()))

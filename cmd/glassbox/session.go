@@ -169,8 +169,9 @@ does no harm, and gives the receipt again.` + serverHelp,
 		Args:    oneArgument(sessionArgument),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return withRemote(cmd, args[0], func(client *glassbox.Client, id string) error {
+				stop := spin(cmd.ErrOrStderr(), "ending the session and reading its disks")
 				destroyed, err := client.DestroySession(cmd.Context(), id)
-				if err != nil {
+				if stop(); err != nil {
 					return err
 				}
 				if err := saveReceipt(receipt, destroyed.GetReceipt()); err != nil {

@@ -59,7 +59,8 @@ func showVolumeLog(cmd *cobra.Command, client *glassbox.Client, name, path strin
 	if err := out.Flush(); err != nil {
 		return err
 	}
-	if changes == 0 && path != "" {
+	// A doubt explains an empty log better than a wrong path does.
+	if changes == 0 && path != "" && len(doubts) == 0 {
 		warn(cmd, "no change of %s is recorded; give the path from the volume's top, without the folder that it was mounted on", path)
 	}
 	for _, doubt := range doubts {
