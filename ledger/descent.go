@@ -60,10 +60,11 @@ func (l *Ledger) CreateChild(ctx context.Context, tenant string, parent Point) (
 // WriteDescent is WriteBundleWithout that adds each session from which this one descends, up to where the next began.
 func (l *Ledger) WriteDescent(ctx context.Context, w io.Writer, id record.StreamID, withheld func(record.Event) bool) error {
 	line, err := l.ancestors(id)
-	defer line.Close()
 	if err != nil {
+		line.Close() // those that were found before it
 		return err
 	}
+	defer line.Close()
 	return l.writeBundle(ctx, w, id, withheld, line)
 }
 

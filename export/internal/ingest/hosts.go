@@ -1,10 +1,10 @@
 package ingest
 
 import (
-	"time"
 	"fmt"
 	"os"
 	"sync"
+	"time"
 
 	"github.com/glassbox/glassbox/ledger/verify"
 )
