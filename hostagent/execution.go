@@ -90,8 +90,9 @@ func (s *Session) Execute(command Command) (*Execution, error) {
 		return nil, ledgerFailure(err)
 	}
 	go func() {
-		defer s.work.Done()
+		// Whoever has the result may pause at once, and must not find the session busy.
 		defer close(e.done)
+		defer s.work.Done()
 		e.result = e.run(command, request)
 		seen := event.Observation{Kind: event.CommandEnd, Outcome: outcome(e.result.GetReason() == ReasonExited && e.result.GetExitCode() == 0)}
 		seen.Detail = &glassboxv1.Detail{Body: &glassboxv1.Detail_CommandEnd{CommandEnd: e.result}}
