@@ -38,6 +38,8 @@ type changes struct {
 	bytes int
 	// The events that are left out.
 	bytecode, untracked int
+	// seq is the event being added.
+	seq uint64
 }
 
 type node struct {
@@ -45,6 +47,8 @@ type node struct {
 	state    state
 	// matches is how many paths from here down are in the state being listed.
 	matches int
+	// seq is the last event that named the path, and first the least seq among the matches.
+	seq, first uint64
 }
 
 func (c *changes) add(kind string, action *glassboxv1.FileAction) {
@@ -131,6 +135,7 @@ func (c *changes) find(file *glassboxv1.File) *node {
 		}
 		n = child
 	}
+	n.seq = c.seq
 	return n
 }
 
@@ -140,9 +145,9 @@ type entry struct {
 	*node
 }
 
-// list names the paths in a state. It opens folders, the smallest first, while
+// entries covers the paths in a state. It opens folders, the smallest first, while
 // the lines last; so a lone change stays in sight beside a crowded folder.
-func (c *changes) list(wanted state) []string {
+func (c *changes) entries(wanted state, lines int) []entry {
 	if c.root.count(wanted) == 0 {
 		return nil
 	}
@@ -151,16 +156,20 @@ func (c *changes) list(wanted state) []string {
 		best, opened := -1, []entry(nil)
 		for i, e := range entries {
 			if best < 0 || e.matches < entries[best].matches {
-				if inside := e.open(maxChangeLines - len(entries) + 1); len(inside) > 0 {
+				if inside := e.open(lines - len(entries) + 1); len(inside) > 0 {
 					best, opened = i, inside
 				}
 			}
 		}
 		if best < 0 {
-			break
+			return entries
 		}
 		entries = slices.Replace(entries, best, best+1, opened...)
 	}
+}
+
+func (c *changes) list(wanted state) []string {
+	entries := c.entries(wanted, maxChangeLines)
 	lines := make([]string, len(entries))
 	for i, e := range entries {
 		if e.matches > 1 {
@@ -175,11 +184,14 @@ func (c *changes) list(wanted state) []string {
 func (n *node) count(wanted state) int {
 	n.matches = 0
 	for _, child := range n.children {
-		n.matches += child.count(wanted)
+		if child.count(wanted) > 0 && (n.matches == 0 || child.first < n.first) {
+			n.first = child.first
+		}
+		n.matches += child.matches
 	}
 	// A folder goes without saying if something in it is listed.
 	if n.matches == 0 && n.state == wanted {
-		n.matches = 1
+		n.matches, n.first = 1, n.seq
 	}
 	return n.matches
 }

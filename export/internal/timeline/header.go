@@ -22,23 +22,40 @@ func (t *Timeline) writeHeader(first Event) {
 }
 
 func (t *Timeline) writeSetting(open *glassboxv1.SessionOpen) {
-	caller, runtime, template := open.GetCaller(), open.GetRuntime(), open.GetTemplate()
-	t.writeField(plain, "caller", join(
-		callerName(caller),
-		when(caller.GetTenant() != "", "tenant %s", text(caller.GetTenant())),
-		when(open.GetGlassboxVersion() != "", "Glassbox %s", text(open.GetGlassboxVersion()))))
-	t.writeField(plain, "isolation",
-		when(runtime != nil, "%s %s, %s", text(runtime.GetDriver()), text(runtime.GetVersion()), text(runtime.GetIsolation()))+
-			when(runtime.GetIsolation() == "emulated", " (no hardware isolation)"),
-		when(len(runtime.GetJail()) > 0, "jailed by: %s", list(runtime.GetJail())),
-		when(len(runtime.GetJailMissing()) > 0, "NOT jailed by: %s", list(runtime.GetJailMissing())))
-	t.writeField(plain, "template", when(template != nil, "%s, kernel %s, root %s",
-		text(template.GetName())+when(template.GetVersion() > 0, ":%d", template.GetVersion()), text(template.GetKernelRelease()), digest(template.GetRootSha256())))
-	t.writeField(plain, "limits", limits(open.GetLimits()))
-	t.writeField(plain, "policy", policy(open.GetPolicy()), filePolicy(open.GetPolicy().GetFiles()))
-	t.writeField(plain, "network", networkPolicy(open.GetPolicy().GetNetwork()), packagePolicy(open.GetPolicy().GetPackages()), higherLevels(open.GetPolicy()))
-	t.writeField(plain, "evidence", evidencePolicy(open.GetPolicy().GetEvidence()))
+	for _, field := range Setting(open) {
+		t.writeField(plain, field.Label, field.Lines...)
+	}
 	t.writeField(plain, "labels", wrap(labels(open.GetLabels()))...)
+}
+
+// Field is a label and its lines, of which any may be empty.
+type Field struct {
+	Label string
+	Lines []string
+}
+
+func field(label string, lines ...string) Field { return Field{label, lines} }
+
+// Setting says how a session was set up.
+func Setting(open *glassboxv1.SessionOpen) []Field {
+	caller, runtime, template := open.GetCaller(), open.GetRuntime(), open.GetTemplate()
+	return []Field{
+		field("caller", join(
+			callerName(caller),
+			when(caller.GetTenant() != "", "tenant %s", text(caller.GetTenant())),
+			when(open.GetGlassboxVersion() != "", "Glassbox %s", text(open.GetGlassboxVersion())))),
+		field("isolation",
+			when(runtime != nil, "%s %s, %s", text(runtime.GetDriver()), text(runtime.GetVersion()), text(runtime.GetIsolation()))+
+				when(runtime.GetIsolation() == "emulated", " (no hardware isolation)"),
+			when(len(runtime.GetJail()) > 0, "jailed by: %s", list(runtime.GetJail())),
+			when(len(runtime.GetJailMissing()) > 0, "NOT jailed by: %s", list(runtime.GetJailMissing()))),
+		field("template", when(template != nil, "%s, kernel %s, root %s",
+			text(template.GetName())+when(template.GetVersion() > 0, ":%d", template.GetVersion()), text(template.GetKernelRelease()), digest(template.GetRootSha256()))),
+		field("limits", limits(open.GetLimits())),
+		field("policy", policy(open.GetPolicy()), filePolicy(open.GetPolicy().GetFiles())),
+		field("network", networkPolicy(open.GetPolicy().GetNetwork()), packagePolicy(open.GetPolicy().GetPackages()), higherLevels(open.GetPolicy())),
+		field("evidence", evidencePolicy(open.GetPolicy().GetEvidence())),
+	}
 }
 
 func limits(l *glassboxv1.Limits) string {

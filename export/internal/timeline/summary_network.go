@@ -35,6 +35,8 @@ type contact struct {
 	name                   string
 	ended, failed, unended uint64
 	sent, received         uint64
+	// seq is its first event.
+	seq uint64
 }
 
 // add reports whether the event is a refusal that it has listed.
@@ -59,12 +61,12 @@ func (n *network) addConnection(e Event, c *glassboxv1.Connection) {
 	switch {
 	case e.Kind == event.NetOpen:
 		if c.GetId() != 0 && len(n.open) < maxFollowed {
-			n.open[c.GetId()] = n.contact(c)
+			n.open[c.GetId()] = n.contact(e, c)
 			n.open[c.GetId()].unended++
 		}
 	// One that a new policy or a limit cut has carried data all the same.
 	case e.Outcome != event.Denied || c.GetSentBytes() > 0 || c.GetReceivedBytes() > 0:
-		to := n.contact(c)
+		to := n.contact(e, c)
 		to.ended += max(c.GetCount(), 1)
 		to.sent, to.received = to.sent+c.GetSentBytes(), to.received+c.GetReceivedBytes()
 		if e.Outcome == event.Failure {
@@ -73,13 +75,13 @@ func (n *network) addConnection(e Event, c *glassboxv1.Connection) {
 	}
 }
 
-func (n *network) contact(c *glassboxv1.Connection) *contact {
+func (n *network) contact(e Event, c *glassboxv1.Connection) *contact {
 	name := shorten(destination(c), longest)
 	if n.contacts[name] == nil && len(n.contacts) >= maxFollowed {
 		name = elsewhere
 	}
 	if n.contacts[name] == nil {
-		n.contacts[name] = &contact{name: name}
+		n.contacts[name] = &contact{name: name, seq: e.Seq}
 	}
 	return n.contacts[name]
 }
@@ -121,24 +123,32 @@ func (n *network) addRefusal(e Event) bool {
 	return true
 }
 
-// contacted puts those that were sent the most first, where no crowd can hide them.
-func (n *network) contacted() (lines []string) {
+// ranked puts those that were sent the most first, where no crowd can hide them.
+func (n *network) ranked(most int) []*contact {
 	contacts := slices.DeleteFunc(slices.Collect(maps.Values(n.contacts)), func(c *contact) bool { return c.ended+c.unended == 0 })
 	slices.SortFunc(contacts, func(a, b *contact) int { return cmp.Or(cmp.Compare(b.sent, a.sent), cmp.Compare(a.name, b.name)) })
-	if len(contacts) > maxTallied {
-		rest := &contact{name: elsewhere}
-		for _, c := range contacts[maxTallied:] {
+	if len(contacts) > most {
+		rest := &contact{name: elsewhere, seq: contacts[most].seq}
+		for _, c := range contacts[most:] {
 			rest.ended, rest.failed, rest.unended = rest.ended+c.ended, rest.failed+c.failed, rest.unended+c.unended
 			rest.sent, rest.received = rest.sent+c.sent, rest.received+c.received
 		}
-		contacts = append(contacts[:maxTallied], rest)
+		contacts = append(contacts[:most], rest)
 	}
-	for _, c := range contacts {
-		lines = append(lines, c.name+"  ("+join(
-			count(c.ended+c.unended, "connection"),
-			when(c.failed > 0, "%d failed", c.failed),
-			when(c.unended > 0, "%d with no recorded end", c.unended),
-			traffic(c.sent, c.received))+")")
+	return contacts
+}
+
+func (c *contact) note() string {
+	return join(
+		count(c.ended+c.unended, "connection"),
+		when(c.failed > 0, "%d failed", c.failed),
+		when(c.unended > 0, "%d with no recorded end", c.unended),
+		traffic(c.sent, c.received))
+}
+
+func (n *network) contacted() (lines []string) {
+	for _, c := range n.ranked(maxTallied) {
+		lines = append(lines, c.name+"  ("+c.note()+")")
 	}
 	return lines
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/glassbox/glassbox/internal/escape"
 	"github.com/glassbox/glassbox/internal/event"
 )
 
@@ -96,10 +95,6 @@ func (t *tree) exit(p *process) {
 
 func (t *tree) exec(p process, e Event) *process {
 	exec := e.Detail.GetExec()
-	file := exec.GetExecutable()
-	if exec.GetScript() != nil {
-		file = exec.GetScript()
-	}
 	if p.execed {
 		p.replaced = p.runs
 	}
@@ -108,7 +103,7 @@ func (t *tree) exec(p process, e Event) *process {
 	p.runs = program{
 		branch:    t.programs,
 		depth:     min(p.parent.depth+1, maxDepth),
-		name:      shorten(escape.Word(base(file.GetPath())), 40),
+		name:      ProgramName(exec),
 		pid:       p.pid,
 		directory: shorten(fileName(exec.GetDirectory()), longest),
 	}
