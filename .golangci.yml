@@ -43,6 +43,7 @@ linters:
           deny: [{pkg: github.com/glassbox/glassbox/, desc: imports go one way}]
           allow:
             - github.com/glassbox/glassbox/api
+            - github.com/glassbox/glassbox/dashboards
             - github.com/glassbox/glassbox/hostagent
             - github.com/glassbox/glassbox/ledger
             - github.com/glassbox/glassbox/export

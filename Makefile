@@ -19,7 +19,7 @@ REAL_PARTS = $(sort $(dir $(shell grep -rl --include='*_test.go' GLASSBOX_TEST_V
 .DEFAULT_GOAL := build
 .NOTPARALLEL:
 .PHONY: help build demo demo-pipeline test test-slow test-kvm lint generate fuzz bench clean \
-	setup-go setup-run setup-test setup-pipeline check-generated cross
+	setup-go setup-run setup-test setup-pipeline setup-browser console-types check-generated cross
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -49,31 +49,37 @@ test-slow: setup-go setup-run build bin/opensearch bin/vault ## Run the sinks ag
 test-kvm: setup-run build ## Run the conformance suite on QEMU with KVM and on Firecracker; needs firecracker
 	@test/kvm/suite.sh
 
-lint: setup-test bin/golangci-lint bin/buf ## Lint Go, protobuf, shell and Python
+lint: setup-test bin/golangci-lint bin/buf console-types ## Lint Go, protobuf, TypeScript, shell and Python
 	bin/golangci-lint run
 	bin/buf lint proto
 	bin/buf format proto --diff --exit-code
+	node_modules/.bin/biome ci --error-on-warnings
+	node_modules/.bin/tsc -p dashboards/console
 	git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck
 	$(VENV)/bin/ruff check --no-cache examples sdk/python test/testdata/sigma_matches.py
 	$(VENV)/bin/ruff format --no-cache --diff examples sdk/python test/testdata/sigma_matches.py
 	$(VENV)/bin/mypy --strict --cache-dir bin/mypy-cache examples sdk/python test/testdata/sigma_matches.py
 
-generate: setup-test bin/buf ## Regenerate the protobuf and BPF code, and the API reference
+generate: setup-test bin/buf console-types ## Regenerate the protobuf and BPF code, the API reference and the console
 	bin/buf generate
+	node dashboards/console/build.mjs
 	$(GO) generate ./...
 	clang -dumpversion | cut -d. -f1 >scripts/clang-version.txt
 
 fuzz: setup-go ## Run each fuzz test for FUZZTIME
 	@scripts/fuzz.sh $(FUZZTIME)
 
-bench: setup-run setup-pipeline build ## Measure the speed targets; BENCHFLAGS='-run NAME' picks some
+bench: setup-run setup-pipeline setup-browser build ## Measure the speed targets; BENCHFLAGS='-run NAME' picks some
 	$(GO) run ./test/bench $(BENCHFLAGS)
 
 clean: ## Remove what was built; records and cached templates stay
-	rm -rf bin $(GUEST_INIT)
+	rm -rf bin node_modules dashboards/console/api/gen $(GUEST_INIT)
 
-setup-go setup-run setup-test setup-pipeline: setup-%:
+setup-go setup-run setup-test setup-pipeline setup-browser: setup-%:
 	@scripts/setup.sh $*
+
+console-types: setup-test bin/buf
+	bin/buf generate --template dashboards/console/buf.gen.yaml
 
 check-generated: setup-test bin/buf
 	@scripts/check-generated.sh

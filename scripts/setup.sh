@@ -5,6 +5,7 @@
 #   setup.sh run        that, and what sessions need
 #   setup.sh test       that, and what the checks need
 #   setup.sh pipeline   only Kafka and ClickHouse, for the checks and the demo
+#   setup.sh browser    only Chromium and the npm packages, for the console's checks
 #   setup.sh kvmguest   only the kernel and tools that test/kvm/run.sh boots
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -121,6 +122,16 @@ need_npm() {
 	command -v npm >/dev/null || need_packages nodejs npm
 }
 
+need_browser() {
+	local installed=node_modules/installed.json
+	command -v chromium >/dev/null || need_packages chromium fonts-liberation
+	need_npm
+	if cmp -s package-lock.json $installed; then return; fi
+	say "installing the console's tools into node_modules"
+	npm ci --loglevel error >/dev/null
+	cp package-lock.json $installed
+}
+
 need_python_tools() {
 	local wanted=scripts/python-tools.txt installed=bin/venv/installed.txt
 	if cmp -s $wanted $installed; then return; fi
@@ -212,7 +223,7 @@ run)
 test)
 	need_packages "${run_packages[@]}" "${test_packages[@]}"
 	need_go
-	need_npm
+	need_browser
 	need_python_tools
 	need_pipeline
 	need_server rsyslog
@@ -220,11 +231,14 @@ test)
 pipeline)
 	need_pipeline
 	;;
+browser)
+	need_browser
+	;;
 kvmguest)
 	need_packages xz-utils
 	need_server kvmguest
 	;;
 *)
-	die "usage: $0 go|run|test|pipeline|kvmguest"
+	die "usage: $0 go|run|test|pipeline|browser|kvmguest"
 	;;
 esac

@@ -1,0 +1,44 @@
+// A session in a few plain sentences.
+import type { Overview, Tally } from "../api/types";
+import { count, duration, num, plural } from "../lib/format";
+import { isLive } from "../lib/words";
+
+export const has = (tally?: Tally) => Boolean(tally?.items?.length || tally?.more);
+
+/** How many events a tally stands for. */
+export const eventsIn = (tally?: Tally) =>
+  (tally?.items ?? []).reduce((sum, item) => sum + Math.max(1, num(item.count)), num(tally?.more));
+
+/** How many different things a tally has, which is only known while none are left out. */
+export const size = (tally?: Tally) => `${count(tally?.items?.length)}${tally?.more ? "+" : ""}`;
+
+function some(tally: Tally | undefined, one: string, many = `${one}s`): string {
+  if (!has(tally)) return `no ${many}`;
+  return `${tally?.more ? "at least " : ""}${plural(tally?.items?.length, one, many)}`;
+}
+
+const list = new Intl.ListFormat("en-GB");
+
+export function story(overview: Overview, length: number): string {
+  const { card, programs, changes, contacted, packages, secrets } = overview;
+  const deeds = [
+    `ran ${some(programs, "program")}`,
+    `changed ${some(changes, "file")}`,
+    has(packages) && `fetched ${some(packages, "package")}`,
+    has(secrets) && "was given secrets",
+    `contacted ${some(contacted, "destination")}`,
+  ].filter((deed) => deed !== false);
+  const caveat = has(overview.absent) || card?.damage ? ", as far as this copy of the record shows" : "";
+  return `In ${duration(length)}${isLive(card?.state) ? " so far" : ""} it ${list.format(deeds)}${caveat}.`;
+}
+
+/** What an auditor should look at, or "". */
+export function concerns({ card, alerts, limits }: Overview): string {
+  const points = [
+    num(card?.findings) && `the host made ${plural(card?.findings, "finding")} against it`,
+    has(alerts) && `${plural(eventsIn(alerts), "event needs", "events need")} attention`,
+    num(card?.denials) && `${plural(card?.denials, "action was", "actions were")} refused`,
+    has(limits) && `it ran into ${some(limits, "limit")}`,
+  ].filter((point) => typeof point === "string");
+  return points.length ? `${list.format(points)}.` : "";
+}

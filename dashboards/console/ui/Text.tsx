@@ -1,0 +1,8 @@
+/** Text that a workload may have chosen. It keeps its spaces, and cannot reorder or overlap what is around it. */
+export function Text({ of, mono, wrap }: { of: string | undefined; mono?: boolean; wrap?: boolean }) {
+  return (
+    <span class={`text${mono ? " mono" : ""}${wrap ? " wrap" : ""}`} title={wrap ? undefined : of}>
+      {of}
+    </span>
+  );
+}
