@@ -76,17 +76,19 @@ export function Activity({ period }: { period: { since?: string; until?: string 
   const sum = (values: number[] = []) => values.reduce((a, b) => a + b, 0);
   return (
     <section class="card activity" aria-label="Activity">
-<header class="line spread"><dl class="totals">
-        {series.map(({ field, label, tone }) => (
-          <div key={field}>
-            <dt class={`key ${tone}`}>{label}</dt>
-            <dd>{latest ? count(sum(latest[field])) : "–"}</dd>
-          </div>
-        ))}
-      </dl>
+      <header class="line spread">
+        <dl class="totals">
+          {series.map(({ field, label, tone }) => (
+            <div key={field}>
+              <dt class={`key ${tone}`}>{label}</dt>
+              <dd>{latest ? count(sum(latest[field])) : "–"}</dd>
+            </div>
+          ))}
+        </dl>
         <p class="soft small">
           {latest?.partial && "The oldest sessions are not counted. "}Drag across the chart to pick a period.
-        </p></header>
+        </p>
+      </header>
       {error ? (
         <Problem error={error} retry={reload} />
       ) : !latest ? (

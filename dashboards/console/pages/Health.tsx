@@ -46,7 +46,9 @@ export function Health() {
     <div class="page">
       <header>
         <h1>Health</h1>
-        <p class="soft">Whether records are being signed, witnessed and delivered. This page keeps itself up to date.</p>
+        <p class="soft">
+          Whether records are being signed, witnessed and delivered. This page keeps itself up to date.
+        </p>
       </header>
       {error ? <Problem error={error} retry={reload} /> : !data && <Loading what="Asking the server" />}
       {data && !error && (

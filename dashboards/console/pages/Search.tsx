@@ -7,11 +7,36 @@ import { Empty } from "../ui/States";
 import { Matches } from "./Matches";
 
 const fields = [
-  { name: "program", label: "Program", example: "curl", finds: "Each run of a program, by its name or its whole path." },
-  { name: "path", label: "Path", example: "/etc/shadow", finds: "What was done to a file, or to anything in a folder." },
-  { name: "domain", label: "Domain", example: "example.com", finds: "Lookups of a name or any below it, and traffic to them." },
-  { name: "package", label: "Package", example: "requests@2.32.0", finds: "Downloads and installs, of one version or of any." },
-  { name: "sha256", label: "Digest", example: "A SHA-256, as 64 hex digits", finds: "A program, file or package with exactly this content." },
+  {
+    name: "program",
+    label: "Program",
+    example: "curl",
+    finds: "Each run of a program, by its name or its whole path.",
+  },
+  {
+    name: "path",
+    label: "Path",
+    example: "/etc/shadow",
+    finds: "What was done to a file, or to anything in a folder.",
+  },
+  {
+    name: "domain",
+    label: "Domain",
+    example: "example.com",
+    finds: "Lookups of a name or any below it, and traffic to them.",
+  },
+  {
+    name: "package",
+    label: "Package",
+    example: "requests@2.32.0",
+    finds: "Downloads and installs, of one version or of any.",
+  },
+  {
+    name: "sha256",
+    label: "Digest",
+    example: "A SHA-256, as 64 hex digits",
+    finds: "A program, file or package with exactly this content.",
+  },
 ] as const;
 
 const outcomes = { "": "Any outcome", denied: "Denied", success: "Success", failure: "Failure", attempt: "Attempt" };
@@ -38,7 +63,9 @@ export function Search({ params }: { params: Params }) {
     <div class="page">
       <header>
         <h1>Search</h1>
-        <p class="soft">Find every session that ran a program, touched a file, reached a domain or installed a package.</p>
+        <p class="soft">
+          Find every session that ran a program, touched a file, reached a domain or installed a package.
+        </p>
       </header>
       <form class="card toolbar" aria-label="Search all sessions" onSubmit={submit}>
         <select

@@ -23,7 +23,9 @@ const states = {
 };
 
 function Count({ of, tone }: { of: string | undefined; tone: string }) {
-  return <td class="right">{num(of) ? <span class={`badge ${tone}`}>{count(of)}</span> : <span class="soft">0</span>}</td>;
+  return (
+    <td class="right">{num(of) ? <span class={`badge ${tone}`}>{count(of)}</span> : <span class="soft">0</span>}</td>
+  );
 }
 
 function SessionRow({ card }: { card: Card }) {
@@ -122,8 +124,8 @@ export function Sessions({ params }: { params: Params }) {
         <PagesEnd pages={pages} loading="Loading sessions">
           {Object.values(filter).some(Boolean) ? (
             <Empty title="No session matches">
-              <a href="#/">Clear the filters</a>, or <a href="#/search">search inside sessions</a> for a program, file or
-              domain.
+              <a href="#/">Clear the filters</a>, or <a href="#/search">search inside sessions</a> for a program, file
+              or domain.
             </Empty>
           ) : (
             <Empty title="No sessions yet">Each sandbox that this tenant starts will appear here as it runs.</Empty>

@@ -33,8 +33,12 @@ function About({ view, row }: { view: View; row: Row }) {
           <Text of={row.note} wrap />
         </p>
       )}
-      {inDoubt(view, row.seq) && <p class="notice bad">This event is in doubt: the record's proof does not cover it.</p>}
-      {row.absent && <p class="notice warn">Its detail was {row.absent}. Only its time, kind, source and outcome remain.</p>}
+      {inDoubt(view, row.seq) && (
+        <p class="notice bad">This event is in doubt: the record's proof does not cover it.</p>
+      )}
+      {row.absent && (
+        <p class="notice warn">Its detail was {row.absent}. Only its time, kind, source and outcome remain.</p>
+      )}
       <Facts facts={facts.filter(({ text }) => text)} />
     </section>
   );
@@ -49,7 +53,11 @@ function Ancestry({ view, ancestry }: { view: View; ancestry: Process[] }) {
       <ol class="tally">
         {ancestry.toReversed().map(({ id, pid, program, commandLine, exit }) => (
           <li key={id}>
-            <a href={link(view, { ...unfiltered, process: id, seq: "" }, "events")} title="See all that it did" onClick={showExplorer}>
+            <a
+              href={link(view, { ...unfiltered, process: id, seq: "" }, "events")}
+              title="See all that it did"
+              onClick={showExplorer}
+            >
               <Text of={commandLine || program || "Unknown program"} mono wrap />
               <span class="line soft small">
                 <Text of={[`PID ${pid ?? 0}`, program, exit].filter(Boolean).join(" · ")} />
@@ -75,7 +83,8 @@ export function Detail({ view, seq }: { view: View; seq: string }) {
     addEventListener("keydown", onKeyDown);
     return () => {
       removeEventListener("keydown", onKeyDown);
-      if (opener instanceof HTMLElement && panel.current?.contains(document.activeElement)) opener.focus({ preventScroll: true });
+      if (opener instanceof HTMLElement && panel.current?.contains(document.activeElement))
+        opener.focus({ preventScroll: true });
     };
   }, []);
 
@@ -86,7 +95,12 @@ export function Detail({ view, seq }: { view: View; seq: string }) {
         <h2 class="grow">Event {seq}</h2>
         <Copy label="Copy a link to this event" text={new URL(sessionHref(view.id, { seq }), location.href).href} />
         <IconButton name="left" label="Previous event" disabled={seq === "0"} onClick={() => step(-1)} />
-        <IconButton name="right" label="Next event" disabled={num(seq) + 1 >= num(view.version)} onClick={() => step(1)} />
+        <IconButton
+          name="right"
+          label="Next event"
+          disabled={num(seq) + 1 >= num(view.version)}
+          onClick={() => step(1)}
+        />
         <IconButton name="close" label="Close (Esc)" onClick={() => setParams({ seq: "" })} />
       </header>
       {error ? <Problem error={error} retry={reload} /> : !data && <Loading what="Loading the event" />}

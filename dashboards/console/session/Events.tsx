@@ -38,7 +38,12 @@ const listings = table<Listing>({
     columns: [process, outcome, rule],
     none: "No name was looked up, and no connection was tried.",
   },
-  packages: { label: "Packages", lanes: ["package"], columns: [size, digest, outcome], none: "No package was fetched." },
+  packages: {
+    label: "Packages",
+    lanes: ["package"],
+    columns: [size, digest, outcome],
+    none: "No package was fetched.",
+  },
   secrets: { label: "Secrets", lanes: ["secret"], columns: [process, outcome], none: "No secret was given or used." },
 });
 
@@ -67,7 +72,12 @@ export function Events({ view }: { view: View }) {
         {(tab === "files" || tab === "disk") && <FileSides view={view} />}
         <SearchBox label="Filter events" name="q" params={params} hint="Filter by any text" />
         {listing === everything && (
-          <Choice label="Kind" name="lane" params={params} options={{ "": "All kinds", ...Object.fromEntries(laneNames) }} />
+          <Choice
+            label="Kind"
+            name="lane"
+            params={params}
+            options={{ "": "All kinds", ...Object.fromEntries(laneNames) }}
+          />
         )}
         <Toggle label="Needs attention" name="alerts" params={params} />
       </div>

@@ -1,3 +1,6 @@
+// biome-ignore-all lint/a11y/useSemanticElements: a table element cannot place its rows freely
+// biome-ignore-all lint/a11y/useFocusableInteractive: the grid has the focus, and names its active row
+// biome-ignore-all lint/a11y/useKeyWithClickEvents: the grid takes the keys
 import type { ComponentChildren } from "preact";
 import { useEffect, useLayoutEffect, useState } from "preact/hooks";
 import type { RowFilter } from "../api/types";
@@ -89,7 +92,9 @@ export function Grid({ view, label, filter, columns, children }: Props) {
                 <div
                   key={index}
                   id={`row-${index}`}
-                  class={[index === cursor && "active", row?.alert && "flagged", doubt && "doubt"].filter(Boolean).join(" ")}
+                  class={[index === cursor && "active", row?.alert && "flagged", doubt && "doubt"]
+                    .filter(Boolean)
+                    .join(" ")}
                   role="row"
                   aria-rowindex={index + 2}
                   aria-selected={Boolean(row) && seq === view.seq}
@@ -100,7 +105,9 @@ export function Grid({ view, label, filter, columns, children }: Props) {
                   {columns.map(({ title, cell }, i) => (
                     <div key={title} role="gridcell">
                       {doubt && i === 2 && (
-                        <span class="badge bad">{seq === view.trust?.brokenSeq ? "Chain breaks here" : "In doubt"}</span>
+                        <span class="badge bad">
+                          {seq === view.trust?.brokenSeq ? "Chain breaks here" : "In doubt"}
+                        </span>
                       )}
                       {row ? cell(row, view) : <span class="ghost" />}
                     </div>

@@ -59,7 +59,8 @@ export function Broken({ id, trust }: { id: string; trust: Trust }) {
       <Icon name="altered" />
       <p>
         <strong>This record has been altered.</strong> Nothing on this page can be relied on.
-        {trust.brokenSeq && ` Its chain breaks at event ${count(trust.brokenSeq)}, and the rows from there on are marked.`}
+        {trust.brokenSeq &&
+          ` Its chain breaks at event ${count(trust.brokenSeq)}, and the rows from there on are marked.`}
       </p>
       {trust.brokenSeq && (
         <a class="button" href={sessionHref(id, { seq: trust.brokenSeq })} onClick={showExplorer}>

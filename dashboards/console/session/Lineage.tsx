@@ -37,7 +37,9 @@ export function Lineage({ view, alone }: { view: View; alone: boolean }) {
         <h3>Forks</h3>
         {forkSessionIds.map(relative)}
         {!forkSessionIds.length && (
-          <p class="soft">{alone ? "A bundle does not list its forks." : "This server knows of no copy of this session."}</p>
+          <p class="soft">
+            {alone ? "A bundle does not list its forks." : "This server knows of no copy of this session."}
+          </p>
         )}
       </section>
     </div>

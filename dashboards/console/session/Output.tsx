@@ -14,7 +14,11 @@ function Stream({ view, command, stderr }: { view: View; command: number; stderr
   const [offsets, setOffsets] = useState(["0"]);
   const request = { sessionId: view.id, command, stderr, offset: offsets.at(-1) };
   const tick = useTick(isLive(view.overview.card?.state) ? 2000 : 0);
-  const { data, error, reload } = useQuery(request, (signal) => review("getOutputText", request, signal), tick + view.version);
+  const { data, error, reload } = useQuery(
+    request,
+    (signal) => review("getOutputText", request, signal),
+    tick + view.version,
+  );
   if (error) return <Problem error={error} retry={reload} />;
   if (!data) return <Loading what="Loading the output" />;
   const { lines = [], nextOffset = "0", size, absent } = data;
@@ -32,12 +36,23 @@ function Stream({ view, command, stderr }: { view: View; command: number; stderr
       </section>
       <footer class="line soft small">
         <span class="grow">
-          {bytes(request.offset)} to {bytes(nextOffset)} of {bytes(size)}. The record holds only the digest of this output.
+          {bytes(request.offset)} to {bytes(nextOffset)} of {bytes(size)}. The record holds only the digest of this
+          output.
         </span>
-        <button type="button" class="link" disabled={offsets.length === 1} onClick={() => setOffsets(offsets.slice(0, -1))}>
+        <button
+          type="button"
+          class="link"
+          disabled={offsets.length === 1}
+          onClick={() => setOffsets(offsets.slice(0, -1))}
+        >
           Earlier
         </button>
-        <button type="button" class="link" disabled={num(nextOffset) >= num(size)} onClick={() => setOffsets([...offsets, nextOffset])}>
+        <button
+          type="button"
+          class="link"
+          disabled={num(nextOffset) >= num(size)}
+          onClick={() => setOffsets([...offsets, nextOffset])}
+        >
           Later
         </button>
       </footer>
@@ -51,7 +66,10 @@ export function Output({ view }: { view: View }) {
   const command = Number(params.command) || items[0]?.command;
   if (!command) return <Empty title="No command is recorded">Each command's output would be here.</Empty>;
   const stderr = params.stream === "stderr";
-  const options = { [command]: `Command ${command}`, ...Object.fromEntries(items.map(({ command, text }) => [command, `${command}: ${text}`])) };
+  const options = {
+    [command]: `Command ${command}`,
+    ...Object.fromEntries(items.map(({ command, text }) => [command, `${command}: ${text}`])),
+  };
   return (
     <>
       <div class="toolbar">

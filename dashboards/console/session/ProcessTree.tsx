@@ -1,3 +1,5 @@
+// biome-ignore-all lint/a11y/useFocusableInteractive: the tree has the focus, and names its active item
+// biome-ignore-all lint/a11y/useKeyWithClickEvents: the tree takes the keys
 import { useEffect, useRef, useState } from "preact/hooks";
 import type { Process } from "../api/types";
 import { baseName, count, plural } from "../lib/format";
@@ -37,7 +39,10 @@ export function ProcessTree({ view, ancestry }: { view: View; ancestry?: Process
   useEffect(() => {
     const [box, item] = [tree.current, document.getElementById(`process-${active?.key}`)];
     if (!box || !item) return;
-    box.scrollTop = Math.max(item.offsetTop + item.offsetHeight - box.clientHeight, Math.min(box.scrollTop, item.offsetTop));
+    box.scrollTop = Math.max(
+      item.offsetTop + item.offsetHeight - box.clientHeight,
+      Math.min(box.scrollTop, item.offsetTop),
+    );
   }, [active?.key]);
 
   function choose(line: Line) {

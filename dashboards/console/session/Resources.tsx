@@ -21,7 +21,10 @@ function Chart({ view, title, values, times, show }: ChartProps) {
     padding: [8, 24, 0, 0],
     scales: { y: { range: (_plot, _min, max) => [0, (max || 1) * 1.15] } },
     axes: [elapsedAxis(), axis({ size: 72, space: 32, values: (_plot, ticks) => ticks.map(show) })],
-    series: [{}, { stroke: colour("chart"), fill: `${colour("chart")}22`, width: 1.5, points: { fill: colour("chart") } }],
+    series: [
+      {},
+      { stroke: colour("chart"), fill: `${colour("chart")}22`, width: 1.5, points: { fill: colour("chart") } },
+    ],
     hooks: { setCursor: [(plot) => setPointed(plot.cursor.idx)] },
   });
   const most = `highest ${show(Math.max(...values))}`;
