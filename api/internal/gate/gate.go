@@ -26,6 +26,7 @@ import (
 	"github.com/glassbox/glassbox/api/internal/problem"
 	"github.com/glassbox/glassbox/api/internal/trail"
 	"github.com/glassbox/glassbox/internal/caller"
+	"github.com/glassbox/glassbox/internal/weblogin"
 	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
 	"github.com/glassbox/glassbox/proto/glassbox/v1/glassboxv1connect"
 )
@@ -44,6 +45,7 @@ type Gate struct {
 	log     *slog.Logger
 	errors  *connect.ErrorWriter
 	logins  *failedLogins
+	browser *weblogin.Logins
 	tenants sync.Map // of *allowance, by name
 
 	calls   *prometheus.CounterVec
@@ -60,6 +62,7 @@ func New(settings *config.Config, keyring *keys.Service, log *slog.Logger, metri
 	with := promauto.With(metrics)
 	return &Gate{
 		config: settings, keys: keyring, log: log, errors: connect.NewErrorWriter(), logins: newFailedLogins(keyring.Records, log),
+		browser: weblogin.New(settings.Certificate != nil),
 		calls: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "glassbox_api_calls_total", Help: "Calls that have ended, by method and by the error's reason or ok.",
 		}, []string{"method", "reason"}),
@@ -100,13 +103,18 @@ func (g *Gate) refuse(w http.ResponseWriter, r *http.Request, err error) {
 	_ = g.errors.Write(w, r, err) // the client has gone
 }
 
+// credential finds the key behind a call, and is asked again while the call lasts.
+type credential func(context.Context) (*glassboxv1.Key, error)
+
 func (g *Gate) pass(w http.ResponseWriter, r *http.Request, roles []glassboxv1.Role, next http.Handler) error {
-	secret := secretOf(r)
-	key, err := g.keys.Check(r.Context(), secret)
-	ctx := caller.With(r.Context(), &glassboxv1.Caller{Tenant: key.GetTenant(), KeyId: key.GetId(), Address: r.RemoteAddr})
-	if refusedKey(err) {
-		return g.logins.refuse(ctx, err)
-	} else if err != nil {
+	secret := secretOf(r.Header)
+	check := func(ctx context.Context) (*glassboxv1.Key, error) { return g.keys.Check(ctx, secret) }
+	byLogin := secret == "" && weblogin.Claimed(r.Header)
+	if byLogin {
+		check = g.keyOfLogin(r.Header)
+	}
+	ctx, key, err := g.admit(r.Context(), check, r.RemoteAddr, r.Pattern, roles)
+	if err != nil {
 		return err
 	}
 
@@ -115,15 +123,10 @@ func (g *Gate) pass(w http.ResponseWriter, r *http.Request, roles []glassboxv1.R
 	open := allowed.open.Add(1)
 	defer allowed.open.Add(-1)
 	switch {
-	case !allowed.rate.Allow():
-		return problem.RateLimited.Errorf("more than %d requests a second", limits.GetRequestsPerSecond())
 	case open > int64(limits.GetMaxOpenCalls()):
 		return problem.RateLimited.Errorf("more than %d calls and streams are open", limits.GetMaxOpenCalls())
-	case !slices.ContainsFunc(key.GetRoles(), func(has glassboxv1.Role) bool {
-		return has == glassboxv1.Role_ROLE_ADMIN || slices.Contains(roles, has)
-	}):
-		role := strings.ToLower(strings.TrimPrefix(roles[0].String(), "ROLE_"))
-		return trail.Call(ctx, g.keys.Records, r.Pattern, "", problem.RoleRequired.Errorf("this key lacks the %s role", role))
+	case byLogin && !weblogin.Allows(r.Pattern):
+		return trail.Call(ctx, g.keys.Records, r.Pattern, "", problem.RoleRequired.Errorf("a login is only for the console; this call needs an API key"))
 	case r.ContentLength > MaxRequestBytes && r.URL.Path != glassboxv1connect.FileServiceUploadProcedure &&
 		r.URL.Path != glassboxv1connect.TemplateServiceUploadTemplateProcedure:
 		return problem.TooLarge.Errorf("the request is larger than %d bytes; stream large files with Upload", MaxRequestBytes)
@@ -133,21 +136,40 @@ func (g *Gate) pass(w http.ResponseWriter, r *http.Request, roles []glassboxv1.R
 	var rechecking sync.WaitGroup
 	defer rechecking.Wait()
 	defer cancel(nil)
-	rechecking.Go(func() { g.recheck(ctx, secret, cancel) })
+	rechecking.Go(func() { recheck(ctx, check, cancel) })
 	next.ServeHTTP(w, r.WithContext(ctx))
 	return nil
 }
 
+// admit checks a call's key, its tenant's rate and its role, and names the caller in the context.
+func (g *Gate) admit(ctx context.Context, check credential, address, method string, roles []glassboxv1.Role) (context.Context, *glassboxv1.Key, error) {
+	key, err := check(ctx)
+	ctx = caller.With(ctx, &glassboxv1.Caller{Tenant: key.GetTenant(), KeyId: key.GetId(), Address: address})
+	switch limits := g.config.Tenant(key.GetTenant()); {
+	case refusedKey(err):
+		err = g.logins.refuse(ctx, err)
+	case err != nil:
+	case !g.allowance(key.GetTenant(), limits).rate.Allow():
+		err = problem.RateLimited.Errorf("more than %d requests a second", limits.GetRequestsPerSecond())
+	case !slices.ContainsFunc(key.GetRoles(), func(has glassboxv1.Role) bool {
+		return has == glassboxv1.Role_ROLE_ADMIN || slices.Contains(roles, has)
+	}):
+		role := strings.ToLower(strings.TrimPrefix(roles[0].String(), "ROLE_"))
+		err = trail.Call(ctx, g.keys.Records, method, "", problem.RoleRequired.Errorf("this key lacks the %s role", role))
+	}
+	return ctx, key, err
+}
+
 func refusedKey(err error) bool {
-	return errors.Is(err, keys.ErrUnknown) || errors.Is(err, keys.ErrExpired) || errors.Is(err, keys.ErrRevoked)
+	return errors.Is(err, keys.ErrUnknown) || errors.Is(err, keys.ErrExpired) || errors.Is(err, keys.ErrRevoked) || errors.Is(err, errNoLogin)
 }
 
 // secretOf also reads a WebSocket's subprotocols, since a browser cannot set its headers.
-func secretOf(r *http.Request) string {
-	if scheme, secret, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+func secretOf(header http.Header) string {
+	if scheme, secret, _ := strings.Cut(header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
 		return strings.TrimSpace(secret)
 	}
-	for offered := range strings.SplitSeq(strings.Join(r.Header.Values("Sec-Websocket-Protocol"), ","), ",") {
+	for offered := range strings.SplitSeq(strings.Join(header.Values("Sec-Websocket-Protocol"), ","), ",") {
 		if secret, found := strings.CutPrefix(strings.TrimSpace(offered), "bearer."); found {
 			return secret
 		}
@@ -163,14 +185,14 @@ func (g *Gate) allowance(tenant string, limits *glassboxv1.Tenant) *allowance {
 }
 
 // recheck ends a long call once its key no longer works.
-func (g *Gate) recheck(ctx context.Context, secret string, cancel context.CancelCauseFunc) {
+func recheck(ctx context.Context, check credential, cancel context.CancelCauseFunc) {
 	for ticks := time.Tick(recheckEvery); ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-ticks:
 		}
-		if _, err := g.keys.Check(ctx, secret); refusedKey(err) {
+		if _, err := check(ctx); refusedKey(err) {
 			cancel(unauthenticated(err))
 		}
 	}

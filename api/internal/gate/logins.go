@@ -49,6 +49,10 @@ func unauthenticated(cause error) error {
 		return problem.Unauthenticated.Errorf("this API key has expired")
 	case errors.Is(cause, keys.ErrRevoked):
 		return problem.Unauthenticated.Errorf("this API key has been revoked")
+	case errors.Is(cause, errNoLogin):
+		return problem.Unauthenticated.Errorf("this login has ended, or its cookie is missing; sign in again")
+	case errors.Is(cause, errTypedKey):
+		return problem.Unauthenticated.Errorf("this server has no such API key; its operator makes one with `glassbox apikey create`")
 	}
 	return problem.Unauthenticated.Errorf("no valid API key; send `Authorization: Bearer KEY`, with a key from `glassbox apikey create`")
 }

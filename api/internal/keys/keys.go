@@ -60,12 +60,29 @@ func (s *Service) Check(ctx context.Context, secret string) (*glassboxv1.Key, er
 		return nil, err
 	case subtle.ConstantTimeCompare(key.SecretHash, hash(secret)) != 1:
 		return key.Key, ErrUnknown
-	case key.GetRevokeTime() != nil:
-		return key.Key, ErrRevoked
-	case key.GetExpireTime() != nil && time.Now().After(key.GetExpireTime().AsTime()):
-		return key.Key, ErrExpired
 	}
-	return key.Key, nil
+	return key.Key, lapse(key.Key)
+}
+
+// Recheck is Check for a key whose secret was shown before.
+func (s *Service) Recheck(ctx context.Context, id string) (*glassboxv1.Key, error) {
+	key, err := s.Store.Key(ctx, id)
+	if errors.Is(err, store.ErrNotFound) {
+		return nil, ErrUnknown
+	} else if err != nil {
+		return nil, err
+	}
+	return key.Key, lapse(key.Key)
+}
+
+func lapse(key *glassboxv1.Key) error {
+	switch {
+	case key.GetRevokeTime() != nil:
+		return ErrRevoked
+	case key.GetExpireTime() != nil && time.Now().After(key.GetExpireTime().AsTime()):
+		return ErrExpired
+	}
+	return nil
 }
 
 // CreateKey records the key before it works.

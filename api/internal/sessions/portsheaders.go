@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/glassbox/glassbox/internal/tunnel"
+	"github.com/glassbox/glassbox/internal/weblogin"
 )
 
 const subprotocolHeader = "Sec-Websocket-Protocol"
@@ -44,7 +45,7 @@ func confineRequest(request *http.Request) {
 		return name == tunnel.Subprotocol || strings.Contains(name, "bearer.")
 	})
 	// Expect is answered here, when the body is first read.
-	for _, name := range []string{"Authorization", "Cookie", subprotocolHeader, "Expect"} {
+	for _, name := range []string{"Authorization", "Cookie", weblogin.Header, subprotocolHeader, "Expect"} {
 		header.Del(name)
 	}
 	if len(theirs) > 0 {

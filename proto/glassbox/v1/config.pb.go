@@ -47,7 +47,9 @@ type Config struct {
 	// Where the record goes from here; nowhere by default.
 	Pipeline *Pipeline `protobuf:"bytes,11,opt,name=pipeline,proto3" json:"pipeline,omitempty"`
 	// VMs that wait, already running, for a create; none by default.
-	Pools         []*Pool `protobuf:"bytes,12,rep,name=pools,proto3" json:"pools,omitempty"`
+	Pools []*Pool `protobuf:"bytes,12,rep,name=pools,proto3" json:"pools,omitempty"`
+	// Names that browsers may reach the console by, besides localhost, IP addresses and those in the TLS certificate.
+	ConsoleHosts  []string `protobuf:"bytes,13,rep,name=console_hosts,json=consoleHosts,proto3" json:"console_hosts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -169,6 +171,13 @@ func (x *Config) GetPipeline() *Pipeline {
 func (x *Config) GetPools() []*Pool {
 	if x != nil {
 		return x.Pools
+	}
+	return nil
+}
+
+func (x *Config) GetConsoleHosts() []string {
+	if x != nil {
+		return x.ConsoleHosts
 	}
 	return nil
 }
@@ -666,7 +675,7 @@ var File_glassbox_v1_config_proto protoreflect.FileDescriptor
 
 const file_glassbox_v1_config_proto_rawDesc = "" +
 	"\n" +
-	"\x18glassbox/v1/config.proto\x12\vglassbox.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1aglassbox/v1/pipeline.proto\x1a\x18glassbox/v1/policy.proto\x1a\x1egoogle/protobuf/duration.proto\"\x8c\x06\n" +
+	"\x18glassbox/v1/config.proto\x12\vglassbox.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1aglassbox/v1/pipeline.proto\x1a\x18glassbox/v1/policy.proto\x1a\x1egoogle/protobuf/duration.proto\"\xbf\x06\n" +
 	"\x06Config\x12\x16\n" +
 	"\x06listen\x18\x01 \x01(\tR\x06listen\x12\"\n" +
 	"\x03tls\x18\x02 \x01(\v2\x10.glassbox.v1.TlsR\x03tls\x12'\n" +
@@ -681,7 +690,8 @@ const file_glassbox_v1_config_proto_rawDesc = "" +
 	"\atenants\x18\n" +
 	" \x03(\v2 .glassbox.v1.Config.TenantsEntryB'\xbaH$\x9a\x01!\"\x1fr\x1d2\x1b^[a-z0-9][a-z0-9._-]{0,62}$R\atenants\x121\n" +
 	"\bpipeline\x18\v \x01(\v2\x15.glassbox.v1.PipelineR\bpipeline\x12'\n" +
-	"\x05pools\x18\f \x03(\v2\x11.glassbox.v1.PoolR\x05pools\x1aO\n" +
+	"\x05pools\x18\f \x03(\v2\x11.glassbox.v1.PoolR\x05pools\x121\n" +
+	"\rconsole_hosts\x18\r \x03(\tB\f\xbaH\t\x92\x01\x06\"\x04r\x02h\x01R\fconsoleHosts\x1aO\n" +
 	"\fTenantsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12)\n" +
 	"\x05value\x18\x02 \x01(\v2\x13.glassbox.v1.TenantR\x05value:\x028\x01\"M\n" +

@@ -111,7 +111,7 @@ func (x *Login) GetBundleName() string {
 
 type SignInRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// An API key, or for `glassbox view` the one in the link that it prints.
+	// An API key, or for `glassbox view` the one in the link that it prints. By default, the call's Bearer key.
 	Key           string `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -244,8 +244,9 @@ func (*GetLoginRequest) Descriptor() ([]byte, []int) {
 }
 
 type GetLoginResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Login         *Login                 `protobuf:"bytes,1,opt,name=login,proto3" json:"login,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Unset for a call that has only a key.
+	Login         *Login `protobuf:"bytes,1,opt,name=login,proto3" json:"login,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
