@@ -23,9 +23,7 @@ const maxTrustFile = 1 << 20
 const keyHelp = "trust the public keys in this `FILE`; required, and may be repeated"
 
 func newVerifyCommand() *cobra.Command {
-	var keyPaths, receiptPaths []string
-	var logPlace string
-	var others vouching
+	var trust trustFlags
 	var asJSON jsonFlag
 	cmd := &cobra.Command{
 		Use:   "verify BUNDLE --key FILE",
@@ -49,10 +47,7 @@ Exit codes:
 		// Exit code 1 accuses someone, so no ordinary failure may use it.
 		Annotations: map[string]string{failureCode: "2"},
 		RunE: func(cmd *cobra.Command, args []string) error {
-			options, err := readTrust(keyPaths, receiptPaths...)
-			if err == nil {
-				err = others.apply(&options)
-			}
+			options, err := trust.options()
 			if err != nil {
 				return err
 			}
@@ -62,9 +57,9 @@ Exit codes:
 			}
 			defer file.Close()
 			var report logcheck.Report
-			withLog := cmd.Flags().Changed("log")
+			withLog := trust.given("log")
 			if withLog {
-				report, err = verifyWithLog(cmd.Context(), logPlace, file, size, options)
+				report, err = verifyWithLog(cmd.Context(), trust.logPlace, file, size, options)
 			} else {
 				report.Report, err = verify.Bundle(file, size, options)
 			}
@@ -82,11 +77,8 @@ Exit codes:
 			return exitError{code: int(report.Verdict)}
 		},
 	}
-	cmd.Flags().StringArrayVar(&keyPaths, "key", nil, keyHelp)
-	cmd.Flags().StringArrayVar(&receiptPaths, "receipt", nil, "also require the history that the receipt in this `FILE` pins")
-	cmd.Flags().StringVar(&logPlace, "log", "", "also search the host's log, at this `URL` or in this folder, for another or longer history")
+	trust.addFlags(cmd, keyHelp)
 	cmd.Flags().Var(&asJSON, "format", "print the verdict as text or json")
-	others.addFlags(cmd)
 	return cmd
 }
 
@@ -111,17 +103,23 @@ func readTrust(keyPaths []string, receiptPaths ...string) (verify.Options, error
 		}
 		options.Keys = append(options.Keys, keys...)
 	}
-	if len(receiptPaths) > 1 {
-		return options, errors.New("give one --receipt at a time; the latest pins the most")
+	receipt, err := readReceipt(receiptPaths)
+	options.Receipt = receipt
+	return options, err
+}
+
+// readReceipt gives nil for no path.
+func readReceipt(paths []string) (*record.Receipt, error) {
+	if len(paths) > 1 {
+		return nil, errors.New("give one --receipt at a time; the latest pins the most")
+	} else if len(paths) == 0 {
+		return nil, nil
 	}
-	for _, path := range receiptPaths {
-		receipt, err := parseFile(path, record.ParseReceipt)
-		if err != nil {
-			return options, fmt.Errorf("receipt %w", err)
-		}
-		options.Receipt = &receipt
+	receipt, err := parseFile(paths[0], record.ParseReceipt)
+	if err != nil {
+		return nil, fmt.Errorf("receipt %w", err)
 	}
-	return options, nil
+	return &receipt, nil
 }
 
 func parseFile[T any](path string, parse func([]byte) (T, error)) (value T, err error) {
