@@ -12,8 +12,6 @@ import (
 	"connectrpc.com/grpcreflect"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/glassbox/glassbox/api/internal/audit"
-	"github.com/glassbox/glassbox/api/internal/sessions"
 	"github.com/glassbox/glassbox/api/internal/tiles"
 	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
 	"github.com/glassbox/glassbox/proto/glassbox/v1/glassboxv1connect"
@@ -29,9 +27,8 @@ func (s *server) routes() http.Handler {
 	plain := func(role glassboxv1.Role, pattern string, handle func(http.ResponseWriter, *http.Request) error) {
 		guard(role)(pattern, s.gate.Route(pattern, handle))
 	}
-	evidence := audit.New(s.keys.service.Records, s.pipeline, s.log)
 	sessionsPath, sessionsHandler := glassboxv1connect.NewSessionServiceHandler(s.sessions, options)
-	auditPath, auditHandler := glassboxv1connect.NewAuditServiceHandler(evidence, options)
+	auditPath, auditHandler := glassboxv1connect.NewAuditServiceHandler(s.evidence, options)
 	templatesPath, templatesHandler := glassboxv1connect.NewTemplateServiceHandler(s.templates, options)
 
 	guard(run)(sessionsPath, sessionsHandler)
@@ -56,20 +53,23 @@ func (s *server) routes() http.Handler {
 	guard(run, auditor)(glassboxv1connect.NewStorageServiceHandler(storage{s}, options))
 	guard(auditor)(auditPath, auditHandler)
 	guard(auditor, run)(glassboxv1connect.AuditServiceGetCheckpointProcedure, auditHandler)
+	reviewPath, reviewHandler := glassboxv1connect.NewReviewServiceHandler(s.review, options)
+	guard(auditor)(reviewPath, reviewHandler)
+	guard(run)(glassboxv1connect.ReviewServiceGetOutputTextProcedure, reviewHandler)
 	guard(admin)(glassboxv1connect.NewKeyServiceHandler(s.keys.service, options))
 	guard(admin)(glassboxv1connect.NewPrivacyServiceHandler(s.privacy, options))
 	plain(run, "GET /v1/executions/{id}/output", s.sessions.ServeOutput)
 	plain(run, "GET /v1/executions/{id}/terminal", s.sessions.ServeTerminal)
 	plain(run, "/v1/sessions/{id}/ports/{port}/http/{path...}", s.sessions.ServePort)
 	plain(run, "GET /v1/sessions/{id}/ports/{port}/tunnel", s.sessions.ServeTunnel)
-	plain(auditor, "GET /v1/sessions/{id}/bundle", evidence.ServeBundle)
-	plain(auditor, "GET /v1/tenant/bundle", evidence.ServeTenantBundle)
+	plain(auditor, "GET /v1/sessions/{id}/bundle", s.evidence.ServeBundle)
+	plain(auditor, "GET /v1/tenant/bundle", s.evidence.ServeTenantBundle)
 
 	// These tell nothing of any tenant, and need no key.
 	reflector := grpcreflect.NewStaticReflector(
 		glassboxv1connect.SessionServiceName, glassboxv1connect.ExecutionServiceName, glassboxv1connect.FileServiceName, glassboxv1connect.TemplateServiceName,
 		glassboxv1connect.AuditServiceName, glassboxv1connect.KeyServiceName, glassboxv1connect.PrivacyServiceName, grpchealth.HealthV1ServiceName,
-		glassboxv1connect.SnapshotServiceName, glassboxv1connect.VolumeServiceName, glassboxv1connect.StorageServiceName,
+		glassboxv1connect.SnapshotServiceName, glassboxv1connect.VolumeServiceName, glassboxv1connect.StorageServiceName, glassboxv1connect.LoginServiceName, glassboxv1connect.ReviewServiceName,
 	)
 	small := connect.WithReadMaxBytes(64 << 10)
 	mux.Handle(grpcreflect.NewHandlerV1(reflector, small))
@@ -86,7 +86,7 @@ func (s *server) routes() http.Handler {
 		}
 		_, _ = io.WriteString(w, "ok\n")
 	})
-	return sessions.AroundPorts(mux)
+	return s.withConsole(mux)
 }
 
 // readiness is /healthz for gRPC.

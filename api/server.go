@@ -24,6 +24,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
+	"github.com/glassbox/glassbox/api/internal/audit"
 	"github.com/glassbox/glassbox/api/internal/config"
 	"github.com/glassbox/glassbox/api/internal/gate"
 	"github.com/glassbox/glassbox/api/internal/privacy"
@@ -54,6 +55,8 @@ type server struct {
 	keys      *Keys
 	gate      *gate.Gate
 	sessions  *sessions.Service
+	evidence  *audit.Service
+	review    *audit.Review
 	privacy   *privacy.Service
 	templates *templates.Service
 	volumes   *volumes.Service
@@ -97,14 +100,20 @@ func Serve(ctx context.Context, given *glassboxv1.Config, hostConfig hostagent.C
 	defer func() { err = errors.Join(err, s.keys.Close()) }()
 
 	s.metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	if s.config.GetPipeline().GetKafka() != nil {
+		s.metrics.MustRegister(newBacklogCollector(s.pipeline, s.keys.service.Records))
+	}
 	s.gate = gate.New(s.config, s.keys.service, log, s.metrics)
+	s.evidence = audit.New(s.keys.service.Records, s.pipeline, log)
+	s.review = audit.NewReview(s.evidence)
 	s.sessions, err = sessions.New(ctx, sessions.Parts{
 		Config: s.config, DataDir: hostConfig.DataDir, Host: host, Records: s.keys.service.Records, Store: s.keys.service.Store,
-		Log: log, Metrics: s.metrics,
+		Log: log, Metrics: s.metrics, Closed: s.review.Closed,
 	})
 	if err != nil {
 		return err
 	}
+	s.review.Live = s.sessions
 	s.templates = s.templateService(templates.Shelf{DataDir: hostConfig.DataDir, Forget: hostConfig.ForgetImage})
 	if err := s.templates.Collect(); err != nil {
 		log.ErrorContext(ctx, "half-made templates could not be removed", "error", err)
@@ -154,6 +163,7 @@ func (s *server) listen(ctx context.Context, isolation string) error {
 	background.Go(func() { failed <- serve(listener) })
 	background.Go(func() { s.gate.Run(serving) })
 	background.Go(func() { s.sessions.Upkeep(serving) })
+	background.Go(func() { s.review.Run(serving) })
 	background.Go(func() { s.sessions.ExpirePaused(serving) })
 	background.Go(func() { s.volumes.Upkeep(serving, s.log) })
 	background.Go(func() { s.sessions.ExpireSnapshots(serving) })
@@ -161,6 +171,7 @@ func (s *server) listen(ctx context.Context, isolation string) error {
 	background.Go(func() { s.sessions.KeepPools(pooling) })
 	background.Go(func() { s.privacy.Upkeep(serving, s.config, s.log) })
 	s.log.InfoContext(ctx, "listening", "url", scheme+"://"+listener.Addr().String(), "isolation", isolation)
+	s.log.InfoContext(ctx, "the console is ready", "open", s.consoleURL(scheme, listener.Addr()))
 	select {
 	case err = <-failed:
 	case <-ctx.Done():

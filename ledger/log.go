@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"time"
 
 	"github.com/glassbox/glassbox/ledger/internal/hostlog"
 	"github.com/glassbox/glassbox/ledger/internal/store"
@@ -33,6 +34,15 @@ func (g *Log) Size() uint64 { return uint64(g.view.Tree().N) }
 // Piece returns the leaves from one index up to another.
 func (g *Log) Piece(from, to uint64) (*parcel.Piece, error) {
 	return parcel.CutPiece(g.view.Checkpoint, g.view.Tree(), g.view, from, to)
+}
+
+// SealTime returns when the seal at an index was made, or zero if it cannot be read.
+func (g *Log) SealTime(index uint64) (made time.Time) {
+	_, _ = g.Parcel(index, func(p *parcel.Parcel) bool {
+		made = p.Seal.Time
+		return false
+	})
+	return made
 }
 
 // Parcel returns the seal at an index with its events, or nil if wanted refuses

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/glassbox/glassbox/ledger/parcel"
+	"github.com/glassbox/glassbox/ledger/verify"
 )
 
 // WitnessStatus is how far those who vouch for the log have come.
@@ -29,6 +30,12 @@ type Progress struct {
 	Signed uint64
 	// Failure says why the last request to it failed. It may quote the answer.
 	Failure string
+}
+
+// Witnesses returns the policy that SetWitnesses stored, or nil.
+func (l *Ledger) Witnesses() (*verify.Witnesses, error) {
+	s, err := l.witnessFolder().Settings()
+	return s.Witnesses, err
 }
 
 // WitnessStatus returns what the data folder knows, and asks no one.
@@ -57,12 +64,9 @@ func (l *Ledger) WitnessStatus() (status WitnessStatus, _ error) {
 	if status.Witnessed, status.Fork = uint64(book.Quorate(s).Size), folder.Fork(s); status.Witnessed < status.Size {
 		since := s.Since
 		// A seal that cannot be read has waited as long as any can have.
-		_, _ = g.Parcel(status.Witnessed, func(p *parcel.Parcel) bool {
-			if p.Seal.Time.After(since) {
-				since = p.Seal.Time
-			}
-			return false
-		})
+		if made := g.SealTime(status.Witnessed); made.After(since) {
+			since = made
+		}
 		status.Lag = max(time.Since(since), 0)
 	}
 	return status, nil

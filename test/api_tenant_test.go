@@ -205,7 +205,9 @@ func rolesFor(method protoreflect.MethodDescriptor) []string {
 		return []string{"run", "audit"}
 	case method.Name() == "GetVolume", method.Name() == "ListVolumes", method.Name() == "GetStorage":
 		return []string{"run", "audit"}
-	case method.Parent().Name() == "AuditService", method.Name() == "GetVolumeLog":
+	case method.Parent().Name() == "AuditService", method.Parent().Name() == "LoginService", method.Name() == "GetVolumeLog":
+		return []string{"audit"}
+	case method.Parent().Name() == "ReviewService" && method.Name() != "GetOutputText":
 		return []string{"audit"}
 	case method.Parent().Name() == "KeyService", method.Parent().Name() == "PrivacyService":
 		return nil

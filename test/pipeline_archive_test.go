@@ -125,6 +125,8 @@ func (b backends) outlivesItsHost(t *testing.T) {
 		}
 	})
 
+	t.Run("it is reviewed beside this host's own", func(t *testing.T) { s.reviewsOtherHosts(t, second, lost) })
+
 	t.Run("another tenant sees none of it", func(t *testing.T) {
 		for _, known := range lost.searches {
 			if got := stranger.searchHashes(t, known.filter); got != nil {
@@ -141,6 +143,9 @@ func (b backends) outlivesItsHost(t *testing.T) {
 		b.clickHouse.Kill()
 		fails(owner.SearchEvents(t.Context(), &glassboxv1.SearchEventsRequest{Filter: lost.searches[0].filter}))(t, "archive_unavailable")
 		fails(owner.ListEvents(t.Context(), list))(t, "archive_unavailable")
+		fails(owner.review().ListRecords(t.Context(), &glassboxv1.ListRecordsRequest{}))(t, "archive_unavailable")
+		fails(owner.review().GetOverview(t.Context(), &glassboxv1.GetOverviewRequest{SessionId: lost.session}))(t, "archive_unavailable")
+		mentions(t, owner.health(t), "ClickHouse failing")
 		fails(received(owner.DownloadBundle(t.Context(), download)))(t, "archive_unavailable")
 		fails(received(owner.ExportEvents(t.Context(), &glassboxv1.ExportEventsRequest{})))(t, "archive_unavailable")
 		if got := second.glassbox(append(lost.searches[0].flags, "--config", s.config)...); got.code == 0 || !strings.Contains(got.stderr, "ClickHouse") {

@@ -123,6 +123,9 @@ func TestForksBeginAsTheirSnapshotAndProveTheirDescent(t *testing.T) {
 	if forks := strings.Fields(cli.must("session", "list", "--all", "--quiet", "--parent", parent.id)); !slices.Equal(forks, []string{second.id, first.id}) {
 		t.Errorf("the parent's forks are %q", forks)
 	}
+	if forks := client.overview(t, parent.id).ForkSessionIds; !slices.Equal(forks, []string{first.id, second.id}) {
+		t.Errorf("the parent's overview has the forks %q", forks)
+	}
 	if listed, shown := cli.must("snapshot", "list", "--quiet"), cli.must("session", "show", grandchild.id); listed != snapshot.Id+"\n" || !strings.Contains(shown, first.id) {
 		t.Errorf("the snapshots are %q, and the fork is\n%s", listed, shown)
 	}

@@ -42,6 +42,7 @@ func dataKinds() []holding {
 		{Kind: "unfinished volumes", patterns: []string{"volumes/*/.*"}, freedBy: "df --collect"},
 		{Kind: "volumes", patterns: []string{"volumes/*/*"}, freedBy: "volume delete, or expiry"},
 		{Kind: "output", patterns: []string{"output"}, freedBy: "the server, after output.retention"},
+		{Kind: "review indexes", patterns: []string{"review"}, freedBy: "erase, or deleting review/"},
 		{Kind: "packages", patterns: []string{"packages"}, freedBy: "deleting packages/"},
 		{Kind: "server state", patterns: []string{"control.db*", "pipeline"}},
 		{Kind: "other"},

@@ -23,6 +23,7 @@ func TestDfCountsAFileWithSeveralNamesOnce(t *testing.T) {
 	snapshot := filepath.Dir(putMiB(t, "snapshots/acme/a.b/disk", 1))
 	putMiB(t, "volumes/acme/notes@c/disk.ext4", 3)
 	putMiB(t, "volumes/acme/.draft-d/disk.ext4", 1)
+	putMiB(t, "review/v1/e/0/index", 2)
 	must(t, os.Link(root, filepath.Join(filepath.Dir(memory), "root")))
 	must(t, os.Link(root, filepath.Join(snapshot, "root")))
 	must(t, os.Link(memory, filepath.Join(snapshot, "memory")))
@@ -35,9 +36,9 @@ func TestDfCountsAFileWithSeveralNamesOnce(t *testing.T) {
 			}
 		}
 	}
-	counts(map[string]uint64{"templates": 4, "paused sessions": 2, "snapshots": 1, "volumes": 3, "unfinished volumes": 1})
+	counts(map[string]uint64{"templates": 4, "paused sessions": 2, "snapshots": 1, "volumes": 3, "unfinished volumes": 1, "review indexes": 2})
 	must(t, os.Remove(root))
-	counts(map[string]uint64{"paused sessions": 6, "snapshots": 1, "volumes": 3, "unfinished volumes": 1})
+	counts(map[string]uint64{"paused sessions": 6, "snapshots": 1, "volumes": 3, "unfinished volumes": 1, "review indexes": 2})
 }
 
 func TestDfCollectsOnlyWhatNobodyIsWorkingOn(t *testing.T) {
@@ -58,7 +59,7 @@ func TestDfCollectsOnlyWhatNobodyIsWorkingOn(t *testing.T) {
 	stays := map[string]bool{
 		"paused/LIVE/memory": true, "paused/PARKED/memory": true, "pause-keys/PARKED": true, "paused/ENDED/memory": false, "pause-keys/ENDED": false,
 		"snapshots/local/LIVE.HALF/disk": true, "snapshots/local/PARKED.HALF/disk": false, "snapshots/local/ENDED.HALF/disk": false, "pause-keys/ENDED.HALF": false,
-		"snapshots/local/ENDED.WHOLE/manifest": true, "pause-keys/ENDED.WHOLE": true,
+		"snapshots/local/ENDED.WHOLE/manifest": true, "pause-keys/ENDED.WHOLE": true, "review/v1/ENDED/0/index": true,
 		"volumes/local/notes@c/disk.ext4": true, "volumes/local/.draft-d/disk.ext4": false, "volumes/local/.deleted-e/disk.ext4": false,
 	}
 	for name := range stays {
@@ -72,7 +73,7 @@ func TestDfCollectsOnlyWhatNobodyIsWorkingOn(t *testing.T) {
 	}
 
 	cli(t, "backup", "monday").want(t, 0)
-	for _, folder := range []string{"paused", "pause-keys", "snapshots", "volumes"} {
+	for _, folder := range []string{"paused", "pause-keys", "snapshots", "volumes", "review"} {
 		if _, err := os.Stat(filepath.Join("monday", folder)); err == nil {
 			t.Errorf("the backup has %s, which the manual denies", folder)
 		}

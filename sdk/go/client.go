@@ -64,6 +64,7 @@ type Client struct {
 	Snapshots  glassboxv1connect.SnapshotServiceClient
 	Storage    glassboxv1connect.StorageServiceClient
 	Audit      glassboxv1connect.AuditServiceClient
+	Review     glassboxv1connect.ReviewServiceClient
 	Keys       glassboxv1connect.KeyServiceClient
 	Privacy    glassboxv1connect.PrivacyServiceClient
 
@@ -111,6 +112,7 @@ func New(config Config) (*Client, error) {
 		Snapshots:  glassboxv1connect.NewSnapshotServiceClient(web, address, options),
 		Storage:    glassboxv1connect.NewStorageServiceClient(web, address, options),
 		Audit:      glassboxv1connect.NewAuditServiceClient(web, address, options),
+		Review:     glassboxv1connect.NewReviewServiceClient(web, address, options),
 		Keys:       glassboxv1connect.NewKeyServiceClient(web, address, options),
 		Privacy:    glassboxv1connect.NewPrivacyServiceClient(web, address, options),
 		attempts:   attempts,

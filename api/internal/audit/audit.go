@@ -68,12 +68,18 @@ func (s *Service) admit(ctx context.Context, procedure, name string, invalid err
 		return found, trail.Call(ctx, s.records, procedure, "", problem.Missing("session", name[:min(len(name), 64)]))
 	}
 	if err = invalid; err == nil {
-		err = s.checkOwner(ctx, found.id)
-	}
-	if s.archive != nil && problem.Reason(err) == problem.NotFound.Reason {
-		found.elsewhere, err = s.findElsewhere(ctx, found.id)
+		found, err = s.find(ctx, found.id)
 	}
 	return found, trail.Call(ctx, s.records, procedure, found.id.String(), err)
+}
+
+// find says where one of the caller's sessions is. It records nothing.
+func (s *Service) find(ctx context.Context, id record.StreamID) (found session, err error) {
+	found.id, err = id, s.checkOwner(ctx, id)
+	if s.archive != nil && problem.Reason(err) == problem.NotFound.Reason {
+		found.elsewhere, err = s.findElsewhere(ctx, id)
+	}
+	return found, err
 }
 
 func (s *Service) checkOwner(ctx context.Context, id record.StreamID) error {

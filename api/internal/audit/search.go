@@ -18,12 +18,16 @@ import (
 
 // SearchEvents pages through the sessions that the tenant had at the first page.
 func (s *Service) SearchEvents(ctx context.Context, request *glassboxv1.SearchEventsRequest) (*glassboxv1.SearchEventsResponse, error) {
+	return s.search(ctx, glassboxv1connect.AuditServiceSearchEventsProcedure, request)
+}
+
+func (s *Service) search(ctx context.Context, procedure string, request *glassboxv1.SearchEventsRequest) (*glassboxv1.SearchEventsResponse, error) {
 	scope := "search"
 	if s.archive != nil {
 		scope = "search ClickHouse"
 	}
 	q, at, err := parseQuery(ctx, scope, request.GetFilter(), request.GetPageToken())
-	if err := trail.Call(ctx, s.records, glassboxv1connect.AuditServiceSearchEventsProcedure, "", err); err != nil {
+	if err := trail.Call(ctx, s.records, procedure, "", err); err != nil {
 		return nil, err
 	}
 	p := s.newPage(&q.filter, request.GetPageSize())

@@ -82,6 +82,17 @@ func (f *Folder) path(command uint32, stream Stream) string {
 	return filepath.Join(f.dir, fmt.Sprintf("%d.%s", command, [...]string{"stdout", "stderr"}[stream]))
 }
 
+// Size is how much of a stream is stored.
+func (f *Folder) Size(command uint32, stream Stream) (uint64, error) {
+	info, err := os.Stat(f.path(command, stream))
+	if errors.Is(err, fs.ErrNotExist) {
+		return 0, nil
+	} else if err != nil {
+		return 0, err
+	}
+	return uint64(info.Size()), nil
+}
+
 // Read returns up to most bytes from offset, and none at the end.
 func (f *Folder) Read(command uint32, stream Stream, offset uint64, most int64) ([]byte, error) {
 	info, err := os.Stat(f.path(command, stream))

@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/glassbox/glassbox/api/internal/indexes"
 	"github.com/glassbox/glassbox/api/internal/output"
 	"github.com/glassbox/glassbox/api/internal/templates"
 	"github.com/glassbox/glassbox/api/internal/volumes"
@@ -25,7 +26,7 @@ func (s *Service) sweep(ctx context.Context, thorough bool) error {
 	return s.Records.Sweep(func(ids []record.StreamID) error {
 		var failures []error
 		for _, id := range ids {
-			if err := s.sweepStream(ctx, id); err != nil {
+			if err := errors.Join(indexes.Erase(s.DataDir, id), s.sweepStream(ctx, id)); err != nil {
 				failures = append(failures, fmt.Errorf("erasing what else is kept of %s: %w", id, err))
 			}
 		}

@@ -151,6 +151,7 @@ func (s *Service) endPaused(ctx context.Context, asleep *paused, summary *glassb
 		}
 		s.parts.Log.InfoContext(ctx, "session closed", "session", state.GetId(), "reason", summary.GetReason())
 		markClosed(state, summary, time.Now())
+		s.parts.Closed(state.GetTenant(), id)
 	})
 	s.forget(asleep, nil)
 }

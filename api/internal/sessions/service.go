@@ -26,6 +26,7 @@ import (
 	"github.com/glassbox/glassbox/hostagent"
 	"github.com/glassbox/glassbox/internal/caller"
 	"github.com/glassbox/glassbox/ledger"
+	"github.com/glassbox/glassbox/ledger/record"
 	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
 )
 
@@ -38,6 +39,8 @@ type Parts struct {
 	Store   *store.Store
 	Log     *slog.Logger
 	Metrics prometheus.Registerer
+	// Closed is told of each session whose record this server closes. It must not wait.
+	Closed func(tenant string, id record.StreamID)
 }
 
 // Service is safe for concurrent use.
@@ -157,6 +160,7 @@ func (s *Service) own(ctx context.Context, live *session, release func()) {
 	live.finishing.Lock()
 	defer live.finishing.Unlock()
 	s.metrics.sessionEnded(summary)
+	s.parts.Closed(live.Opening().GetCaller().GetTenant(), live.ID())
 	s.parts.Log.InfoContext(ctx, "session closed", "session", live.ID(), "reason", summary.GetReason())
 	// One that could not be stored stays here, so that its callers see the truth.
 	if s.save(ctx, live, func(state *glassboxv1.Session) { markClosed(state, summary, time.Now()) }) {

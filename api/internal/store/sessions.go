@@ -82,6 +82,11 @@ func (s *Store) ListSessions(ctx context.Context, tenant string, filter *glassbo
 		labelsJSON(filter.GetLabels()), most, filter.GetUnclosed(), filter.GetParent())
 }
 
+// Forks returns the ids of up to most sessions that were forked from one, oldest first.
+func (s *Store) Forks(ctx context.Context, tenant, id string, most int) ([]string, error) {
+	return collect(ctx, s.quick, scanOne[string], `SELECT id FROM sessions INDEXED BY forks WHERE parent = ? AND tenant = ? ORDER BY position LIMIT ?`, id, tenant, most)
+}
+
 // UnclosedSessions returns every tenant's sessions that are not closed.
 func (s *Store) UnclosedSessions(ctx context.Context) ([]Session, error) {
 	return s.sessions(ctx, `NOT output_expired AND closed IS NULL`)

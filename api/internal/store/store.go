@@ -62,6 +62,8 @@ var migrations = []string{`
 `, `
 	ALTER TABLE sessions ADD COLUMN parent TEXT; -- of a fork, as is snapshot
 	ALTER TABLE sessions ADD COLUMN snapshot TEXT;
+`, `
+	CREATE INDEX forks ON sessions (parent) WHERE parent IS NOT NULL;
 `}
 
 // Store is safe for concurrent use, also by several processes.
