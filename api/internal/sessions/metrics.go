@@ -37,16 +37,25 @@ func newMetrics(registry prometheus.Registerer, queue *admission.Queue, capacity
 	counter := func(name, help string) prometheus.Counter {
 		return with.NewCounter(prometheus.CounterOpts{Name: name, Help: help})
 	}
-	byReason := func(name, help string) *prometheus.CounterVec {
-		return with.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, []string{"reason"})
+	// An alert sees a reason's first rise only if its count was there before, at 0.
+	byReason := func(name, help string, fromZero ...string) *prometheus.CounterVec {
+		counts := with.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, []string{"reason"})
+		for _, reason := range fromZero {
+			counts.WithLabelValues(reason)
+		}
+		return counts
+	}
+	failures := []string{
+		hostagent.ReasonEscape, hostagent.ReasonRecordsLost, hostagent.ReasonGuestGarbage,
+		hostagent.ReasonGuestPanic, hostagent.ReasonGuestUnreachable, hostagent.ReasonHostFailure,
 	}
 	return &metrics{
 		starts: with.NewHistogram(prometheus.HistogramOpts{
 			Name: "glassbox_session_start_seconds", Help: "From admission until a session is ready.", Buckets: prometheus.ExponentialBuckets(0.025, 2, 12),
 		}),
 		started:    started,
-		sessions:   byReason("glassbox_sessions_closed_total", "Sessions that have closed."),
-		executions: byReason("glassbox_executions_total", "Executions that have ended."),
+		sessions:   byReason("glassbox_sessions_closed_total", "Sessions that have closed.", failures...),
+		executions: byReason("glassbox_executions_total", "Executions that have ended.", hostagent.ReasonExited),
 		cpu:        counter("glassbox_session_cpu_seconds_total", "CPU time of closed sessions."),
 		records:    counter("glassbox_guest_records_total", "Records from the sensors of closed sessions."),
 		recordLoss: counter("glassbox_guest_records_lost_total", "Records that those sensors lost."),
