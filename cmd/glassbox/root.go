@@ -59,7 +59,7 @@ GLASSBOX_URL and GLASSBOX_API_KEY.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(newEventsCommand(), newBundleCommand(), newPubkeyCommand(), newVerifyCommand())
+	root.AddCommand(newEventsCommand(), newBundleCommand(), newPubkeyCommand(), newVerifyCommand(), newViewCommand(), newReportCommand())
 	root.AddCommand(newSessionCommand(), newExecCommand(), newCpCommand(), newSnapshotCommand(), newTemplateCommand(), newVolumeCommand())
 	root.AddCommand(newForwardCommand(), newSearchCommand(), newPolicyCommand(), newDiffCommand())
 	root.AddCommand(newMonitorCommand(), newAuditCommand(), newEraseCommand(), newHoldCommand(), newDfCommand())

@@ -1,0 +1,179 @@
+package main
+
+import (
+	"archive/zip"
+	"bytes"
+	"crypto/sha256"
+	"fmt"
+	"html"
+	"io/fs"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/glassbox/glassbox/internal/event"
+	"github.com/glassbox/glassbox/ledger"
+	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
+)
+
+// reportSays checks a report's text, and returns it.
+func reportSays(t *testing.T, name string, phrases ...string) string {
+	t.Helper()
+	content, err := os.ReadFile(name)
+	must(t, err)
+	text := html.UnescapeString(regexp.MustCompile(`(?s)<style>.*</style>|<[^>]*>`).ReplaceAllString(string(content), ""))
+	for _, phrase := range phrases {
+		if !strings.Contains(text, phrase) {
+			t.Errorf("no %q in:\n%s", phrase, text)
+		}
+	}
+	return text
+}
+
+func reportDigest(t *testing.T, name string) string {
+	content, err := os.ReadFile(name)
+	must(t, err)
+	return fmt.Sprintf("%x", sha256.Sum256(content))
+}
+
+func TestAReportNamesItsBundleAndKeyAndItsCommandRepeatsTheCheck(t *testing.T) {
+	id := bundledSession(t)
+	key := strings.TrimSpace(cli(t, "pubkey").stdout)
+	absolute, err := filepath.Abs("host.pub")
+	must(t, err)
+	cli(t, "report", "job.zip", "--key", absolute, "--receipt", "job.receipt", "-o", "job.html").want(t, 0, "INTACT")
+	reportSays(t, "job.html", "Intact", id, key, reportDigest(t, "job.zip"), "supplied by whoever", "/etc/shadow", "/job/out",
+		"glassbox verify job.zip --key host.pub --receipt job.receipt")
+
+	saved := regexp.MustCompile(`last-[0-9a-f]{12}\.zip`).FindString(cli(t, "report", "last", "-o", "last.html").want(t, 0, "the host's own").stdout)
+	text := reportSays(t, "last.html", key, reportDigest(t, saved), "came from the host", "verify "+saved)
+	cli(t, strings.Fields(regexp.MustCompile(`verify last-.*`).FindString(text))...).want(t, 0, "INTACT", id)
+
+	cli(t, "report", id, "--key", "host.pub", "-o", "keyed.html").want(t, 0)
+	reportSays(t, "keyed.html", "supplied by whoever")
+}
+
+func TestALaterReportKeepsTheBundleThatAnEarlierOneNames(t *testing.T) {
+	newHost(t)
+	_, stream := openSession(t)
+	cli(t, "report", "last", "-o", "job.html").want(t, 3, "INCOMPLETE")
+	reportSays(t, "job.html", "Incomplete", "the session had not closed")
+	_, err := stream.Close(t.Context())
+	must(t, err)
+	cli(t, "report", "last", "-o", "job.html").want(t, 0)
+	if bundles, _ := filepath.Glob("job-*.zip"); len(bundles) != 2 {
+		t.Errorf("the bundles are %q", bundles)
+	}
+}
+
+func TestAnAlteredBundleGetsAReportThatSaysWhere(t *testing.T) {
+	bundledSession(t)
+	original, err := zip.OpenReader("job.zip")
+	must(t, err)
+	defer original.Close()
+	var forged bytes.Buffer
+	out := zip.NewWriter(&forged)
+	for _, member := range original.File {
+		content, err := fs.ReadFile(original, member.Name)
+		must(t, err)
+		w, err := out.Create(member.Name)
+		must(t, err)
+		_, err = w.Write(bytes.ReplaceAll(content, []byte("/job/out"), []byte("/job/tmp")))
+		must(t, err)
+	}
+	must(t, out.Close())
+	must(t, os.WriteFile("forged.zip", forged.Bytes(), 0o600))
+	cli(t, "report", "forged.zip", "--key", "host.pub", "-o", "job.html").want(t, 1, "ALTERED", "event 1")
+	text := reportSays(t, "job.html", "Do not rely on it", "Whereevent 1", "only what the altered bundle claims", reportDigest(t, "forged.zip"))
+	if strings.Contains(text, "Signed by") {
+		t.Errorf("an altered bundle has a signer:\n%s", text)
+	}
+
+	must(t, os.Truncate("job.zip", 600))
+	cli(t, "report", "job.zip", "--key", "host.pub", "-o", "job.html").want(t, 1, "ALTERED")
+	if text := reportSays(t, "job.html", "Do not rely on it", "Nothing of the record can be read"); strings.Contains(text, "none recorded") {
+		t.Errorf("damage reads as an empty record:\n%s", text)
+	}
+}
+
+func TestAReportSaysWhatIsWithheld(t *testing.T) {
+	bundledSession(t)
+	cli(t, "bundle", "last", "-o", "part.zip", "--withhold", "shadow").want(t, 0)
+	cli(t, "report", "part.zip", "--key", "host.pub", "-o", "job.html").want(t, 3, "INCOMPLETE")
+	if text := reportSays(t, "job.html", "the details of 1 are withheld", "may lack things that happened", "/job/out"); strings.Contains(text, "shadow") {
+		t.Errorf("the withheld path is in:\n%s", text)
+	}
+}
+
+func TestAReportCutsAFloodAndKeepsItsAlertAsText(t *testing.T) {
+	newHost(t)
+	_, stream := openSession(t)
+	var entries []ledger.Entry
+	add := func(kind string, process uint64, detail *glassboxv1.Detail) {
+		detail.Process = &glassboxv1.Process{Id: process, Pid: uint32(process)}
+		encoded, err := proto.Marshal(detail)
+		must(t, err)
+		entries = append(entries, ledger.Entry{Kind: kind, Source: event.SourceGuestKernel, Outcome: event.Success, Detail: encoded})
+	}
+	const flood, culprit = 700, 650
+	for i := range uint64(flood) {
+		argv := [][]byte{fmt.Appendf(nil, "step%d", i+2), []byte("<script>\x1b[2J\u202e\xff")}
+		add(event.ProcessExec, i+2, &glassboxv1.Detail{Body: &glassboxv1.Detail_Exec{Exec: &glassboxv1.Exec{Executable: &glassboxv1.File{Path: []byte("/bin/step")}, Argv: argv}}})
+		add(event.DiskChange, 0, &glassboxv1.Detail{Body: &glassboxv1.Detail_DiskChange{DiskChange: &glassboxv1.DiskChange{Path: fmt.Appendf(nil, "/out/%d", i), Change: event.Created}}})
+	}
+	add(event.FileRead, culprit, &glassboxv1.Detail{Body: &glassboxv1.Detail_File{File: &glassboxv1.FileAction{File: &glassboxv1.File{Path: []byte("/root/.ssh/id")}, Sensitive: true}}})
+	must(t, stream.Append(entries...))
+	_, err := stream.Close(t.Context())
+	must(t, err)
+	cli(t, "report", "last", "-o", "job.html").want(t, 0)
+	reportSays(t, "job.html", fmt.Sprint("step", culprit), `<script>\x1b[2J\u202e\xff`,
+		fmt.Sprint(flood-reportChildren-1, " more left out here"), fmt.Sprint("Left out: ", flood-reportRows, " more"))
+}
+
+func TestAReportThatFailsExits2AndChangesNoFile(t *testing.T) {
+	id := bundledSession(t)
+	must(t, os.WriteFile("old.html", []byte("old"), 0o600))
+	must(t, os.Symlink("job.zip", "link.html"))
+	files := func() (all []string) {
+		entries, err := os.ReadDir(".")
+		must(t, err)
+		for _, entry := range entries {
+			all = append(all, entry.Name()+" "+reportDigest(t, entry.Name()))
+		}
+		return all
+	}
+	before := files()
+	fails := func(args, want string) {
+		t.Helper()
+		cli(t, strings.Fields("report "+args)...).wantError(t, exitWrongCall, want)
+		if after := files(); !slices.Equal(before, after) {
+			t.Fatalf("%s left %q, from %q", args, after, before)
+		}
+	}
+	fails("job.zip -o old.html", "'glassbox pubkey > host.pub'")
+	fails("job.zip --key host.pub", "-o is required")
+	fails("absent.zip -o old.html", "give a bundle file")
+	fails("job.zip --key host.pub -o ./job.zip", "would overwrite job.zip")
+	fails("job.zip --key host.pub -o link.html", "would overwrite job.zip")
+	fails("last --key host.pub -o host.pub", "would overwrite host.pub")
+	fails("host.pub --key host.pub -o old.html", "not a Glassbox bundle")
+	fails("last -o absent/job.html", "cannot write absent/job.html")
+	fails("last -o old.html --log absent", "--log")
+	fails(strings.Repeat("0", 32)+" -o old.html", strings.Repeat("0", 32))
+
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Length", "1000")
+		_, _ = w.Write([]byte("PK"))
+	}))
+	defer server.Close()
+	t.Setenv("GLASSBOX_URL", server.URL)
+	t.Setenv("GLASSBOX_API_KEY", "key")
+	fails(id+" -o old.html", "")
+}
