@@ -24,6 +24,9 @@ const (
 	maxShared = 1 << 14
 	// Past maxLineBytes, command lines are left in the record and read from there.
 	maxLineBytes = 2 << 20
+	// keptRows is how many alerts, and other rows of each lane, the index holds whole.
+	// Rare ones lie far apart, and a page of them would cost a seek for each.
+	keptRows = 300
 )
 
 var errTooLong = errors.New("`glassbox events` shows the rest")
@@ -38,12 +41,17 @@ type builder struct {
 	processRows map[uint64]uint32
 	shared      map[string]uint32
 	lineBytes   int
+	// keptOf counts the kept rows of each lane, and under "" the alerts.
+	keptOf map[string]int
 	// top leads from a process towards the root of its tree, by short cuts.
 	top []uint32
 }
 
 func newBuilder(id record.StreamID, tenant string) *builder {
-	b := &builder{summary: newSummary(id, tenant), kindRows: map[string]uint16{}, processRows: map[uint64]uint32{}, shared: map[string]uint32{}}
+	b := &builder{
+		summary:  newSummary(id, tenant),
+		kindRows: map[string]uint16{}, processRows: map[uint64]uint32{}, shared: map[string]uint32{}, keptOf: map[string]int{},
+	}
 	// Known kinds come first, so that no flood of others can crowd them out.
 	for _, kind := range append([]string{""}, timeline.Kinds()...) {
 		b.kind(kind)
@@ -103,6 +111,21 @@ func (b *builder) add(e timeline.Event) {
 	program := b.processes.program[p]
 	b.events.program = append(b.events.program, program)
 	b.summary.add(e, words, b.programs.name[program])
+	// The start of a record is cheap to read.
+	if e.Seq >= ledgerReach {
+		b.keep(e, words.Alert)
+	}
+}
+
+func (b *builder) keep(e timeline.Event, alert bool) {
+	var group string
+	if !alert {
+		group = lanes[laneOf(e.Kind)]
+	}
+	if b.keptOf[group] < keptRows {
+		b.keptOf[group]++
+		b.kept = append(b.kept, worded(e, b.opener, b.replaced(e.Seq)))
+	}
 }
 
 // follow applies an event to the process that acted.
@@ -125,7 +148,7 @@ func (b *builder) follow(p uint32, e timeline.Event) {
 			replaced = table.program[p]
 		}
 		if before := len(b.texts); b.lineBytes < maxLineBytes {
-			line = b.store(commandLine(exec))
+			line = b.storeSharing(commandLine(exec), maxShared/2) // The other half is for names.
 			b.lineBytes += len(b.texts) - before
 		}
 		table.program[p] = b.addProgram(uint32(e.Seq), b.store(timeline.ProgramName(exec)), line, replaced)
@@ -186,12 +209,14 @@ func (b *builder) kind(name string) uint16 {
 }
 
 // store returns the offset of a text, which must be short.
-func (b *builder) store(text string) uint32 {
+func (b *builder) store(text string) uint32 { return b.storeSharing(text, maxShared) }
+
+func (b *builder) storeSharing(text string, room int) uint32 {
 	offset, known := b.shared[text]
 	if !known {
 		offset = uint32(len(b.texts))
 		b.texts = append(binary.LittleEndian.AppendUint16(b.texts, uint16(len(text))), text...)
-		if len(b.shared) < maxShared {
+		if len(b.shared) < room {
 			b.shared[text] = offset
 		}
 	}

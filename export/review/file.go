@@ -58,13 +58,14 @@ func (f indexFile) save(x *index) error {
 
 func (x *index) write(w io.Writer, key string) error {
 	card, cardErr := proto.Marshal(x.overview.GetCard())
-	overview, err := proto.Marshal(x.overview)
-	if err := errors.Join(cardErr, err); err != nil {
+	overview, overviewErr := proto.Marshal(x.overview)
+	kept, err := proto.Marshal(&glassboxv1.ListRowsResponse{Rows: x.kept})
+	if err := errors.Join(cardErr, overviewErr, err); err != nil {
 		return err
 	}
 	out := &encoder{w: bufio.NewWriter(w)}
 	out.put([]byte(indexMagic))
-	for _, section := range [][]byte{[]byte(key), card, overview, []byte(x.opener), []byte(strings.Join(x.kinds, "\n"))} {
+	for _, section := range [][]byte{[]byte(key), card, overview, kept, []byte(x.opener), []byte(strings.Join(x.kinds, "\n"))} {
 		encode(out, section)
 	}
 	for _, column := range x.columns() {
@@ -171,7 +172,9 @@ func (d *decoder) index(key string) *index {
 	x := &index{overview: &glassboxv1.Overview{}}
 	d.card(key)
 	d.message(x.overview)
-	x.opener = string(decode[byte](d))
+	var kept glassboxv1.ListRowsResponse
+	d.message(&kept)
+	x.kept, x.opener = kept.GetRows(), string(decode[byte](d))
 	x.kinds = strings.SplitN(string(decode[byte](d)), "\n", maxKinds)
 	for _, column := range x.columns() {
 		switch column := column.(type) {

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/glassbox/glassbox/ledger/record"
 	pb "github.com/glassbox/glassbox/proto/glassbox/v1"
 )
 
@@ -39,7 +40,7 @@ func TestAnErasureLeavesNothingInTheIndex(t *testing.T) {
 	}
 	before := holdsPath("1")
 	for i := range s.events {
-		s.events[i].Detail, s.events[i].State = nil, 2
+		s.events[i].Detail, s.events[i].State = nil, record.Erased
 	}
 	if !before || holdsPath("2") || len(must(os.ReadDir(filepath.Dir(file)))) != 1 {
 		t.Error("the old index outlived its stamp")
@@ -107,7 +108,7 @@ func withChecksums(file []byte) []byte {
 	file = slices.Clone(file)
 	at := min(len(indexMagic), len(file))
 	sum := crc32.Checksum(file[:at], castagnoli)
-	for _, width := range []uint64{1, 1, 1, 1, 1, 1, 8, 2, 4, 4, 8, 4, 4, 4, 4, 4, 4, 4, 4, 4} {
+	for _, width := range []uint64{1, 1, 1, 1, 1, 1, 1, 8, 2, 4, 4, 8, 4, 4, 4, 4, 4, 4, 4, 4, 4} {
 		if len(file)-at < 8 || width*uint64(binary.LittleEndian.Uint32(file[at:])) > uint64(len(file)-at-8) {
 			break
 		}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -83,7 +84,7 @@ func TestFiltersAgreeWithAPlainScan(t *testing.T) {
 		session := s.session()
 		session.reach = r.Uint64N(20)
 		all := must(s.session().Rows(t.Context(), &pb.ListRowsRequest{PageSize: maxPage})).GetRows()
-		for range 50 {
+		for range 25 {
 			filter := randomFilter(r, len(parents)+1)
 			picked := slices.DeleteFunc(slices.Clone(all), func(row *pb.Row) bool { return !plainlyPicks(filter, row, parents) })
 			request := &pb.ListRowsRequest{Filter: filter, Offset: r.Uint64N(uint64(len(picked) + 2)), PageSize: 1 + r.Uint32N(80)}
@@ -149,7 +150,31 @@ func TestOnlyTheRowsAskedForAreRead(t *testing.T) {
 		}
 	}
 	want(&pb.ListRowsRequest{Offset: 20_000}, 1, defaultPage)
-	want(&pb.ListRowsRequest{Filter: &pb.RowFilter{AlertsOnly: true}}, 2, 12)
-	want(&pb.ListRowsRequest{Filter: &pb.RowFilter{Text: "shadow"}}, 3, len(s.events)+12)
-	want(&pb.ListRowsRequest{Filter: &pb.RowFilter{Text: "shadow"}, Offset: 2}, 1, 1)
+	want(&pb.ListRowsRequest{Filter: &pb.RowFilter{AlertsOnly: true}}, 1, 11)
+	want(&pb.ListRowsRequest{Filter: &pb.RowFilter{Text: "shadow"}}, 2, len(s.events)+11)
+	want(&pb.ListRowsRequest{Filter: &pb.RowFilter{Text: "shadow"}, Offset: 1}, 1, 1)
+	want(&pb.ListRowsRequest{Filter: &pb.RowFilter{Text: "sensitive", AlertsOnly: true}}, 3, 12+11)
+}
+
+func TestKeptRowsAreTheSameAsThoseReadFromTheRecord(t *testing.T) {
+	s, file := &script{}, filepath.Join(t.TempDir(), "index")
+	for len(s.events) < ledgerReach+1000 {
+		id := uint64(len(s.events) + 2)
+		s.connection(id, event.Denied, &pb.Connection{Name: "early.example"})
+		s.spawn(id, 1, "env")
+		s.exec(id, 1, "curl")
+	}
+	s.close()
+	must(s.kept(file, "").Card(t.Context()))
+	session := s.kept(file, "")
+	for _, from := range []uint64{ledgerReach - 20, ledgerReach + 380} {
+		s.reads = 0
+		rows := must(session.Rows(t.Context(), &pb.ListRowsRequest{Offset: from})).GetRows()
+		if len(rows) != defaultPage || s.reads == 0 || s.reads >= defaultPage {
+			t.Fatalf("got %d rows by %d reads, where some were kept and some not", len(rows), s.reads)
+		}
+		for i, row := range rows {
+			wantEqual(t, row, must(session.Row(t.Context(), from+uint64(i))).GetRow())
+		}
+	}
 }

@@ -15,10 +15,12 @@ const alertMark = 0x8000
 // index is a record in columns, which the package comment describes.
 type index struct {
 	overview *glassboxv1.Overview
-	opener   string
-	kinds    []string
-	texts    []byte
-	events   struct {
+	// kept holds some rows, in order and without their processes' context.
+	kept   []*glassboxv1.Row
+	opener string
+	kinds  []string
+	texts  []byte
+	events struct {
 		time             []int64
 		mark             []uint16
 		process, program []uint32
@@ -40,7 +42,7 @@ func (x *index) size() int { return len(x.events.time) }
 
 // memory allows 256 KiB for the overview.
 func (x *index) memory() int {
-	return 256<<10 + 18*cap(x.events.time) + 40*cap(x.processes.id) + 16*cap(x.programs.seq) + cap(x.texts)
+	return 256<<10 + 512*len(x.kept) + 18*cap(x.events.time) + 40*cap(x.processes.id) + 16*cap(x.programs.seq) + cap(x.texts)
 }
 
 func (x *index) text(offset uint32) string {

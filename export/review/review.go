@@ -19,6 +19,7 @@
 //	key        1  the session's id, its tenant, a zero byte, and the stamp
 //	card       1  a RecordCard
 //	overview   1  an Overview
+//	kept       1  a ListRowsResponse: the first rows of each lane, and the first alerts, past event 8,191
 //	opener     1  who opened the session
 //	kinds      1  their names, with a line feed between
 //	texts      1  each a length of 2 bytes and the text; a text is named by its offset
@@ -32,7 +33,7 @@
 //
 // Each column is a section. Row 0 of processes and of programs, and offset 0 of
 // texts, stand for none. The version changes with the layout, and with any change
-// to what is an alert or to the overview.
+// to wording, to what is an alert or to the overview.
 package review
 
 import (

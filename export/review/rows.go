@@ -6,7 +6,9 @@ import (
 	"encoding/hex"
 	"fmt"
 	"math"
+	"slices"
 
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/glassbox/glassbox/export/internal/timeline"
@@ -56,8 +58,13 @@ func worded(e timeline.Event, opener, replaced string) *glassboxv1.Row {
 
 // row takes all its context from the index, so it is the same wherever reading began.
 func (x *index) row(e timeline.Event) *glassboxv1.Row {
-	row := worded(e, x.opener, x.replaced(e.Seq))
-	if process, program := x.actor(e.Seq); row.GetProcess() != 0 {
+	return x.withActor(worded(e, x.opener, x.replaced(e.Seq)))
+}
+
+func bySeq(row *glassboxv1.Row, seq uint64) int { return cmp.Compare(row.GetSeq(), seq) }
+
+func (x *index) withActor(row *glassboxv1.Row) *glassboxv1.Row {
+	if process, program := x.actor(row.GetSeq()); row.GetProcess() != 0 {
 		row.Pid, row.Program = cmp.Or(row.GetPid(), x.processes.pid[process]), x.programName(process, program)
 	}
 	return row
@@ -79,7 +86,11 @@ func (s *Session) Rows(ctx context.Context, request *glassboxv1.ListRowsRequest)
 	}
 	page, room := newBitset(x.size()), pageSize(request.GetPageSize())
 	for seq := range picked.after(response.GetOffset()) {
-		page.add(seq)
+		if i, kept := slices.BinarySearchFunc(x.kept, seq, bySeq); kept {
+			response.Rows = append(response.Rows, x.withActor(proto.CloneOf(x.kept[i])))
+		} else {
+			page.add(seq)
+		}
 		if room--; room == 0 {
 			break
 		}
@@ -87,6 +98,7 @@ func (s *Session) Rows(ctx context.Context, request *glassboxv1.ListRowsRequest)
 	if err := s.read(ctx, page, func(e record.Event) { response.Rows = append(response.Rows, x.row(decoded(e))) }); err != nil {
 		return nil, err
 	}
+	slices.SortFunc(response.Rows, func(a, b *glassboxv1.Row) int { return bySeq(a, b.GetSeq()) })
 	return response, nil
 }
 

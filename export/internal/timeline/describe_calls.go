@@ -75,6 +75,9 @@ func callerName(c *glassboxv1.Caller) string {
 // askedBy names the event's caller, unless the header already has.
 func (s subject) askedBy() string {
 	caller := s.Detail.GetCaller()
+	if caller == nil {
+		return ""
+	}
 	switch name := identity(caller); {
 	case name == "":
 		return callerName(caller)
