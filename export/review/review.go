@@ -2,9 +2,10 @@
 // time, as a process tree, and as rows from any place in it. It builds on every platform.
 //
 // A record is read once into an index, and the text of rows is read again when
-// they are asked for. The index takes 18 bytes an event, 40 a process and up to
-// 62 an exec, beside parts of a fixed size. Reading stops at 16,777,216 events or
-// 4,194,304 processes, and the card's damage then says so. All text is escaped.
+// they are asked for. The index takes 18 bytes an event, 40 a process (about 100
+// while it is built) and up to 61 an exec, beside bounded parts. Reading stops at
+// 16,777,216 events or 4,194,304 processes, and the card's damage then says so.
+// All text is escaped.
 //
 // # The index file
 //

@@ -86,7 +86,7 @@ func About(d *glassboxv1.Detail) Topic {
 	case *glassboxv1.Detail_Secret:
 		t.Subject = word(body.Secret.GetName())
 	case *glassboxv1.Detail_Vmm:
-		t.Subject, t.Times = optional(body.Vmm.GetPath()), uint64(body.Vmm.GetCount())
+		t.Subject, t.Times = optional(body.Vmm.GetPath()), body.Vmm.GetCount()
 	case *glassboxv1.Detail_DiskChange:
 		t.Subject, t.SHA256, t.Size = optional(body.DiskChange.GetPath()), body.DiskChange.GetSha256(), body.DiskChange.GetSize()
 	case *glassboxv1.Detail_DiskContent:
