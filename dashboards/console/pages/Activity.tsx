@@ -36,14 +36,14 @@ const options = (): PlotOptions => ({
     }),
     axis({ size: 44, space: 24, incrs: [1, 10, 100, 1e3, 1e4, 1e5].flatMap((unit) => [unit, 2 * unit, 5 * unit]) }),
   ],
-  // Each is part of the first, so they are drawn over it, ever narrower.
+  // Each is part of the first, so they are drawn over it.
   series: [
     {},
-    ...series.map(({ tone }, i) => ({
+    ...series.map(({ tone }) => ({
       fill: colour(tone),
       width: 0,
       points: { show: false },
-      paths: uPlot.paths.bars?.({ size: [0.8 - i * 0.22, 40] }),
+      paths: uPlot.paths.bars?.({ size: [0.8, 40] }),
     })),
   ],
 });

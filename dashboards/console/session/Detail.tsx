@@ -60,7 +60,7 @@ function Ancestry({ view, ancestry }: { view: View; ancestry: Process[] }) {
             >
               <Text of={commandLine || program || "Unknown program"} mono wrap />
               <span class="line soft small">
-                <Text of={[`PID ${pid ?? 0}`, program, exit].filter(Boolean).join(" · ")} />
+                <Text of={[pid && `PID ${pid}`, commandLine && program, exit].filter(Boolean).join(" · ")} />
               </span>
             </a>
           </li>
@@ -90,7 +90,7 @@ export function Detail({ view, seq }: { view: View; seq: string }) {
 
   const step = (by: number) => openEvent(view, String(num(seq) + by));
   return (
-    <aside ref={panel} class="detail" aria-label={`Event ${seq}`} tabIndex={-1}>
+    <aside ref={panel} class="card detail" aria-label={`Event ${seq}`} tabIndex={-1}>
       <header class="line">
         <h2 class="grow">Event {seq}</h2>
         <Copy label="Copy a link to this event" text={new URL(sessionHref(view.id, { seq }), location.href).href} />

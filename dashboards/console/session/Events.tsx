@@ -15,7 +15,7 @@ interface Listing {
   none: string;
 }
 
-const { process, outcome, rule, size, digest } = columns;
+const { process, outcome, rule } = columns;
 
 const everything: Listing = { label: "Events", columns: [process, outcome], none: "The record has no events yet." };
 
@@ -29,7 +29,7 @@ const listings = table<Listing>({
   disk: {
     label: "Disk diff",
     lanes: ["disk"],
-    columns: [size, digest],
+    columns: [],
     none: "The host reads the disk when the session closes, or at a snapshot.",
   },
   network: {
@@ -41,7 +41,7 @@ const listings = table<Listing>({
   packages: {
     label: "Packages",
     lanes: ["package"],
-    columns: [size, digest, outcome],
+    columns: [process, outcome],
     none: "No package was fetched.",
   },
   secrets: { label: "Secrets", lanes: ["secret"], columns: [process, outcome], none: "No secret was given or used." },

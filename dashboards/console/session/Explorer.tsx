@@ -27,7 +27,7 @@ export function Explorer({ view, login }: { view: View; login: Login }) {
     parent ? (await review("listProcesses", { sessionId, parent, pageSize: 1 }, signal)).ancestry : undefined,
   );
   const picked = ancestry?.at(-1);
-  const who = picked ? `${baseName(picked.program)} (PID ${picked.pid ?? 0})` : `Process ${parent}`;
+  const who = picked ? baseName(picked.program) + (picked.pid ? ` (PID ${picked.pid})` : "") : `Process ${parent}`;
   return (
     <div id="explorer" class="card explorer">
       <div class="toolbar">

@@ -1,7 +1,7 @@
 import type { Card, Trust } from "../api/types";
 import { capital, count, dateTime, num, plural } from "../lib/format";
 import type { Query } from "../lib/query";
-import { sessionHref } from "../lib/route";
+import { sessionHref, setParams } from "../lib/route";
 import { State, Verdict } from "../ui/Badges";
 import { Icon } from "../ui/Icon";
 import { Text } from "../ui/Text";
@@ -20,6 +20,11 @@ function grounds({ verdict, brokenSeq, vouchers = [], keysFromHost }: Trust, car
     .join(" · ");
 }
 
+function showTrust() {
+  setParams({ seq: "" });
+  document.getElementById("trust")?.focus();
+}
+
 /** It stays at the top, so the verdict is always in view. */
 export function Header({ id, card, trust }: { id: string; card?: Card; trust: Query<Trust> }) {
   return (
@@ -33,12 +38,7 @@ export function Header({ id, card, trust }: { id: string; card?: Card; trust: Qu
         </p>
       </div>
       <div role="status" aria-label="Verdict">
-        <button
-          type="button"
-          class="quiet"
-          title="Show the grounds for this verdict"
-          onClick={() => document.getElementById("trust")?.focus()}
-        >
+        <button type="button" class="quiet" title="Show the grounds for this verdict" onClick={showTrust}>
           <span class="soft">{trust.data && capital(grounds(trust.data, card))}</span>
           {trust.error ? (
             <span class="badge warn">Check failed</span>

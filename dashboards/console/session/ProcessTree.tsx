@@ -10,15 +10,15 @@ import { AlertMark } from "../ui/What";
 import { type Line, useProcesses } from "./processes";
 import type { View } from "./view";
 
-function Label({ process }: { process: Process }) {
-  const { program, commandLine, execed, pid = 0, exit, events, alerts } = process;
+function Label({ process, flagged }: { process: Process; flagged?: boolean }) {
+  const { program, commandLine, execed, pid, exit, events, parent } = process;
   const name = baseName(program) || "unknown";
-  const about = [commandLine, program, `PID ${pid}`, exit, `${plural(events, "event")}, with its children's`];
+  const about = [commandLine, program, pid && `PID ${pid}`, exit, `${plural(events, "event")}, with its children's`];
   return (
     <span class="line grow" title={about.filter(Boolean).join("\n")}>
       <span class="text mono name">{name}</span>
-      <span class="text soft small grow">{execed ? commandLine?.replace(/^\S+ ?/, "") : program && "(fork)"}</span>
-      {alerts && <AlertMark />}
+      <span class="text soft small grow">{execed ? commandLine?.replace(/^\S+ ?/, "") : parent && "(fork)"}</span>
+      {flagged && <AlertMark />}
       <span class="soft small">{pid}</span>
     </span>
   );
@@ -108,7 +108,7 @@ export function ProcessTree({ view, ancestry }: { view: View; ancestry?: Process
             >
               <span class="twist">{line.open !== undefined && <Icon name={line.open ? "down" : "right"} />}</span>
               {line.process ? (
-                <Label process={line.process} />
+                <Label process={line.process} flagged={line.flagged} />
               ) : (
                 <span class="link small">Show more ({count(line.siblings - line.position + 1)} left)</span>
               )}

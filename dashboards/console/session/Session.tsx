@@ -52,10 +52,12 @@ export function Session({ id, route, login }: { id: string; route: Route; login:
           {overview.error && <Problem error={overview.error} retry={overview.reload} />}
           {view ? <Summary view={view} /> : !overview.error && <Loading what="Reading the record" />}
         </div>
-        <TrustPanel id={id} trust={trust} view={view} file={login.bundleName} />
+        <div class="rail">
+          <TrustPanel id={id} trust={trust} view={view} file={login.bundleName} />
+          {view?.seq && <Detail view={view} seq={view.seq} />}
+        </div>
         {view && <Explorer view={view} login={login} />}
       </div>
-      {view?.seq && <Detail view={view} seq={view.seq} />}
     </>
   );
 }

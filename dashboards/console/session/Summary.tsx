@@ -1,11 +1,11 @@
 import type { ComponentChildren } from "preact";
 import type { Tally } from "../api/types";
-import { capital } from "../lib/format";
-import { Facts } from "../ui/Facts";
+import { capital, count } from "../lib/format";
 import { Icon } from "../ui/Icon";
 import { Text } from "../ui/Text";
-import { concerns, has, size, story } from "./story";
-import { TallyList } from "./TallyList";
+import { Setup } from "./Setup";
+import { concerns, eventsIn, has, size, story } from "./story";
+import { type Look, TallyList } from "./TallyList";
 import type { View } from "./view";
 
 interface PartProps {
@@ -16,16 +16,20 @@ interface PartProps {
   none?: string;
   hint?: string;
   few?: number;
+  look?: Look;
+  /** How many there are, if that is not how many items. */
+  total?: string;
 }
 
-function Part({ view, title, tally, none, hint, few }: PartProps) {
+function Part({ view, title, tally, none, hint, few, look, total }: PartProps) {
   if (!has(tally) && !none) return null;
   return (
     <section aria-label={title}>
       <h3>
-        {title} {has(tally) && <span class="number">{size(tally)}</span>} {hint && <span class="hint">{hint}</span>}
+        {title} {has(tally) && <span class="number">{total ?? size(tally)}</span>}{" "}
+        {hint && <span class="hint">{hint}</span>}
       </h3>
-      {has(tally) ? <TallyList view={view} tally={tally} few={few} /> : <p class="soft">{none}</p>}
+      {has(tally) ? <TallyList view={view} tally={tally} few={few} look={look} /> : <p class="soft">{none}</p>}
     </section>
   );
 }
@@ -41,7 +45,7 @@ function Question({ title, children }: { title: string; children: ComponentChild
 
 export function Summary({ view }: { view: View }) {
   const { overview } = view;
-  const { card, policy = [], facts = [] } = overview;
+  const { card } = overview;
   const worry = concerns(overview);
   const judged = overview.changesFromDisk ? "read from the disk" : "by the sandbox's account";
   return (
@@ -65,35 +69,31 @@ export function Summary({ view }: { view: View }) {
       <div class="questions">
         <Question title="What it did">
           <Part view={view} title="Commands" tally={overview.commands} none="None was run." few={2} />
-          <Part view={view} title="Programs" tally={overview.programs} few={2} />
-          <Part view={view} title="Files changed" tally={overview.changes} none="None." hint={judged} few={2} />
-        </Question>
-        <Question title="What went in and out">
-          <Part view={view} title="Contacted" tally={overview.contacted} none="No connection is recorded." few={2} />
+          <Part view={view} title="Programs" tally={overview.programs} few={14} look="names" />
           <Part view={view} title="Packages" tally={overview.packages} none="None." few={2} />
-          <Part view={view} title="Secrets" tally={overview.secrets} few={2} />
+          <Part
+            view={view}
+            title="Files changed"
+            tally={overview.changes}
+            none="None."
+            hint={judged}
+            total={count(eventsIn(overview.changes))}
+            few={2}
+          />
+        </Question>
+        <Question title="What left the sandbox">
+          <Part view={view} title="Contacted" tally={overview.contacted} none="No connection is recorded." />
+          <Part view={view} title="Secrets used" tally={overview.secrets} few={2} />
           <Part view={view} title="Files taken out" tally={overview.downloads} few={2} />
         </Question>
         <Question title="What to look at">
-          <Part view={view} title="Findings" tally={overview.findings} />
-          <Part view={view} title="Needs attention" tally={overview.alerts} none="Nothing is flagged." />
-          <Part view={view} title="Refused" tally={overview.refused} none="Nothing." />
-          <Part view={view} title="Limits hit" tally={overview.limits} none="None." />
+          <Part view={view} title="Findings" tally={overview.findings} look="whole" />
+          <Part view={view} title="Needs attention" tally={overview.alerts} none="Nothing is flagged." look="whole" />
+          <Part view={view} title="Refused" tally={overview.refused} none="Nothing." look="whole" />
+          <Part view={view} title="Limits hit" tally={overview.limits} none="None." look="whole" />
         </Question>
       </div>
-      <div class="setup">
-        <Facts facts={facts} />
-        {policy.length > 0 && (
-          <details>
-            <summary>The policy in force at the start</summary>
-            <pre>
-              {policy.map((line, i) => (
-                <Text key={i} of={line} wrap />
-              ))}
-            </pre>
-          </details>
-        )}
-      </div>
+      <Setup overview={overview} />
     </section>
   );
 }

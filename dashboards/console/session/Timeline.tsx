@@ -71,7 +71,7 @@ export function Timeline({ view }: { view: View }) {
     );
   }
   const options = (): PlotOptions => ({
-    padding: [0, 24, 0, 0],
+    padding: [0, 24, 0, 16],
     cursor: { points: { show: false } },
     axes: [elapsedAxis(), { show: false }],
     series: [{}, { paths: () => null, points: { show: false } }],

@@ -73,7 +73,7 @@ function Proof({ trust }: { trust: Trust }) {
             <Text of={name} wrap /> <span class="soft">{`${key ? "" : "timestamp, "}${dateTime(time)}`}</span>
           </p>
         ))}
-        {!vouchers.length && "None but the host vouches for it"}
+        {!vouchers.length && "None, only the host"}
       </Ground>
       {trust.existedBy && <Ground label="Existed by">{dateTime(trust.existedBy)} UTC</Ground>}
       <Ground label="Checked">
@@ -89,11 +89,13 @@ function Holes({ view }: { view: View }) {
   const { gaps, findings, absent } = view.overview;
   return (
     <>
-      <Ground label="Gaps">{has(gaps) ? <TallyList view={view} tally={gaps} /> : "None recorded"}</Ground>
-      <Ground label="Findings">{has(findings) ? <TallyList view={view} tally={findings} /> : "None recorded"}</Ground>
+      <Ground label="Gaps">{has(gaps) ? <TallyList view={view} tally={gaps} look="whole" /> : "None recorded"}</Ground>
+      <Ground label="Findings">
+        {has(findings) ? <TallyList view={view} tally={findings} look="whole" /> : "None recorded"}
+      </Ground>
       {has(absent) && (
         <Ground label="No detail">
-          <TallyList view={view} tally={absent} />
+          <TallyList view={view} tally={absent} look="whole" />
         </Ground>
       )}
     </>

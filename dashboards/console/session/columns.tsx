@@ -1,7 +1,7 @@
 // The columns that tables of events are made of.
 import type { ComponentChildren } from "preact";
 import type { Row } from "../api/types";
-import { baseName, bytes, elapsed, exactTime, millis } from "../lib/format";
+import { baseName, elapsed, exactTime, millis } from "../lib/format";
 import { Outcome, Source } from "../ui/Badges";
 import { Text } from "../ui/Text";
 import { What } from "../ui/What";
@@ -36,8 +36,6 @@ export const columns = {
   what: { title: "What happened", width: "minmax(200px, 1fr)", cell: (row) => <What row={row} /> },
   process: { title: "Process", width: "76px", cell: ({ program }) => <Text of={baseName(program)} /> },
   outcome: { title: "Outcome", width: "64px", cell: ({ outcome }) => <Outcome outcome={outcome} /> },
-  rule: { title: "Rule", width: "minmax(100px, 0.5fr)", cell: ({ rule }) => <Text of={rule} /> },
-  size: { title: "Size", width: "64px", cell: ({ size }) => size && bytes(size) },
-  digest: { title: "SHA-256", width: "84px", cell: ({ sha256 }) => <Text of={sha256} mono /> },
+  rule: { title: "Rule", width: "minmax(100px, 0.35fr)", cell: ({ rule }) => <Text of={rule} /> },
   source: { title: "Source", width: "82px", cell: ({ source }) => <Source source={source} /> },
 } satisfies Record<string, Column>;

@@ -24,6 +24,11 @@ export function paint(plot: uPlot, { lanes, span, open, broken }: Picture) {
   ctx.beginPath();
   ctx.rect(bbox.left, bbox.top, bbox.width, bbox.height);
   ctx.clip();
+  const rule = (time: number, style: string) => {
+    ctx.fillStyle = style;
+    ctx.fillRect(Math.round(x(time)), bbox.top, Math.ceil(pixel), bbox.height);
+  };
+  if (open !== undefined) rule(open, colour("text"));
   lanes.forEach(({ events = [], alerts = [] }, lane) => {
     const top = bbox.top + lane * pitch;
     ctx.fillStyle = stripe;
@@ -38,11 +43,6 @@ export function paint(plot: uPlot, { lanes, span, open, broken }: Picture) {
       ctx.fillRect(Math.round(box[0]), Math.round(box[1]), Math.round(box[2]), Math.round(box[3]));
     });
   });
-  const rule = (time: number, style: string) => {
-    ctx.fillStyle = style;
-    ctx.fillRect(Math.round(x(time)), bbox.top, Math.ceil(pixel), bbox.height);
-  };
-  if (open !== undefined) rule(open, colour("text"));
   if (broken !== undefined) {
     rule(broken, bad);
     const left = Math.max(bbox.left, x(broken));

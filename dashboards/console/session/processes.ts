@@ -25,6 +25,8 @@ export interface Line {
   siblings: number;
   process?: Process;
   open?: boolean;
+  /** It has alerts that no line beneath it shows. */
+  flagged?: boolean;
 }
 
 export function useProcesses({ id: sessionId, version }: View, ancestry: Process[] = []) {
@@ -83,7 +85,9 @@ export function useProcesses({ id: sessionId, version }: View, ancestry: Process
     const shown = children(parent).flatMap((process, i): Line[] => {
       const key = process.id ?? "";
       const open = process.children ? want(key) > 0 : undefined;
-      return [{ ...place, key, position: i + 1, process, open }, ...(open ? lines(key, depth + 1) : [])];
+      const beneath = open ? children(key).reduce((sum, child) => sum + num(child.alerts), 0) : 0;
+      const flagged = num(process.alerts) > beneath;
+      return [{ ...place, key, position: i + 1, process, open, flagged }, ...(open ? lines(key, depth + 1) : [])];
     });
     const position = level.processes.length + 1;
     return position > level.total ? shown : [...shown, { ...place, key: `more-${parent}`, position }];

@@ -23,7 +23,7 @@ export function story(overview: Overview, length: number): string {
   const { card, programs, changes, contacted, packages, secrets } = overview;
   const deeds = [
     `ran ${some(programs, "program")}`,
-    `changed ${some(changes, "file")}`,
+    `changed ${has(changes) ? plural(eventsIn(changes), "file") : "no files"}`,
     has(packages) && `fetched ${some(packages, "package")}`,
     has(secrets) && "was given secrets",
     `contacted ${some(contacted, "destination")}`,
@@ -33,11 +33,11 @@ export function story(overview: Overview, length: number): string {
 }
 
 /** What an auditor should look at, or "". */
-export function concerns({ card, alerts, limits }: Overview): string {
+export function concerns({ card, alerts, refused, limits }: Overview): string {
   const points = [
     num(card?.findings) && `the host made ${plural(card?.findings, "finding")} against it`,
     has(alerts) && `${plural(eventsIn(alerts), "event needs", "events need")} attention`,
-    num(card?.denials) && `${plural(card?.denials, "action was", "actions were")} refused`,
+    has(refused) && `${plural(eventsIn(refused), "action was", "actions were")} refused`,
     has(limits) && `it ran into ${some(limits, "limit")}`,
   ].filter((point) => typeof point === "string");
   return points.length ? `${list.format(points)}.` : "";

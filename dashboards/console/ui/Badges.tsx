@@ -27,7 +27,7 @@ export function State({ state }: { state: string | undefined }) {
 }
 
 export function Outcome({ outcome }: { outcome: string | undefined }) {
-  const look = outcome === "denied" ? "badge bad" : outcome === "failure" ? "badge warn" : "soft";
+  const look = outcome === "denied" ? "badge bad" : outcome === "failure" ? "failed" : "soft";
   return (
     <span class={look} title={outcomes.get(outcome ?? "")}>
       {capital(outcome)}

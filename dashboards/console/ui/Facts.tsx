@@ -2,17 +2,27 @@ import type { Fact } from "../api/types";
 import { capital } from "../lib/format";
 import { Text } from "./Text";
 
-/** Labelled lines. With raw, the labels are the names of fields, and stay as they are. */
+/** Lines under their labels. With raw, the labels are the names of fields, and stay as they are. */
 export function Facts({ facts, raw }: { facts: Fact[]; raw?: boolean }) {
+  const groups: Fact[][] = [];
+  for (const fact of facts) {
+    const last = groups.at(-1);
+    if (!raw && last && last[0]?.label === fact.label) last.push(fact);
+    else groups.push([fact]);
+  }
   return (
     <dl class={raw ? "fields" : "facts"}>
-      {facts.map(({ label, text, alert }, i) => (
-        <div key={i} class={alert ? "alert" : undefined}>
+      {groups.map((group, i) => (
+        <div key={i}>
           <dt>
-            <Text of={raw ? label : capital(label)} wrap />
+            <Text of={raw ? group[0]?.label : capital(group[0]?.label)} wrap />
           </dt>
           <dd>
-            <Text of={text} mono={raw} wrap />
+            {group.map(({ text, alert }, j) => (
+              <p key={j} class={alert ? "alert" : undefined}>
+                <Text of={text} mono={raw} wrap />
+              </p>
+            ))}
           </dd>
         </div>
       ))}

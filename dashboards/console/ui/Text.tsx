@@ -1,7 +1,20 @@
 /** Text that a workload may have chosen. It keeps its spaces, and cannot reorder or overlap what is around it. */
-export function Text({ of, mono, wrap }: { of: string | undefined; mono?: boolean; wrap?: boolean }) {
+export function Text({
+  of,
+  title,
+  mono,
+  wrap,
+}: {
+  of: string | undefined;
+  title?: string;
+  mono?: boolean;
+  wrap?: boolean;
+}) {
   return (
-    <span class={`text${mono ? " mono" : ""}${wrap ? " wrap" : ""}`} title={wrap ? undefined : of}>
+    <span
+      class={`text${mono ? " mono" : ""}${wrap ? " wrap" : ""}`}
+      title={wrap ? undefined : [of, title].filter(Boolean).join("\n")}
+    >
       {of}
     </span>
   );
