@@ -39,6 +39,7 @@ demo-pipeline: setup-run setup-pipeline build ## Send sessions through Kafka int
 test: setup-test build bin/grpcurl bin/otlpreceiver lint check-generated cross ## Run every check, with tests in real VMs
 	GLASSBOX_TEST_VM= CGO_ENABLED=1 $(GO) test -race -timeout 20m ./...
 	GLASSBOX_TEST_VM=1 $(GO) test -count=1 -p 1 -timeout 60m $(REAL_PARTS)
+	node --test dashboards/console/lib.test.mjs
 	PYTHONPATH=sdk/python $(VENV)/bin/python -B -m unittest discover -s sdk/python/tests
 
 test-slow: setup-go setup-run build bin/opensearch bin/vault ## Run the sinks against OpenSearch, sign with Vault, and refresh a template; needs micromamba

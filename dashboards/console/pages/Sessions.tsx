@@ -43,7 +43,7 @@ function SessionRow({ card }: { card: Card }) {
         </a>
       </td>
       <td>{dateTime(card.firstTime)}</td>
-      <td>
+      <td class="spare">
         <Text of={card.tenant} />
       </td>
       <td>
@@ -98,12 +98,12 @@ export function Sessions({ params }: { params: Params }) {
           <Toggle label="With findings" name="findings" params={params} />
         </div>
         {pages.items.length > 0 && (
-          <table class="list sessions">
+          <table class="list">
             <thead>
               <tr>
                 <th>Session</th>
                 <th class="w-date">Started (UTC)</th>
-                <th class="w-name">Tenant</th>
+                <th class="w-name spare">Tenant</th>
                 <th class="w-name">Template</th>
                 <th class="w-name">State</th>
                 <th class="w-name right">Duration</th>

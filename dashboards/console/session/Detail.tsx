@@ -90,7 +90,7 @@ export function Detail({ view, seq }: { view: View; seq: string }) {
 
   const step = (by: number) => openEvent(view, String(num(seq) + by));
   return (
-    <aside ref={panel} class="card detail" aria-label={`Event ${seq}`} tabIndex={-1}>
+    <aside id="detail" ref={panel} class="card detail" aria-label={`Event ${seq}`} tabIndex={-1}>
       <header class="line">
         <h2 class="grow">Event {seq}</h2>
         <Copy label="Copy a link to this event" text={new URL(sessionHref(view.id, { seq }), location.href).href} />

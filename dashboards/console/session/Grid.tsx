@@ -51,7 +51,9 @@ export function Grid({ view, label, filter, columns, children }: Props) {
     event.preventDefault();
     moveTo(cursor + step);
     const row = rows.at(cursor + step);
-    if (row && (step === 0 || view.seq)) openEvent(view, row.seq ?? "0");
+    const seq = row && (row.seq ?? "0");
+    if (step === 0 && seq === view.seq) document.getElementById("detail")?.focus();
+    else if (seq && (step === 0 || view.seq)) openEvent(view, seq);
   }
 
   const style = {
@@ -125,7 +127,7 @@ export function Grid({ view, label, filter, columns, children }: Props) {
             <input type="checkbox" checked={follow} onChange={() => setFollow(!follow)} /> Follow new events
           </label>
         ) : (
-          <span>↑ ↓ to move, Enter to open</span>
+          <span>↑ ↓ to move, {view.seq ? "Enter to go to the details, Esc to close them" : "Enter to open"}</span>
         )}
       </footer>
     </>

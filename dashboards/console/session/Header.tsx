@@ -7,13 +7,15 @@ import { Icon } from "../ui/Icon";
 import { Text } from "../ui/Text";
 import { showExplorer } from "./view";
 
-function grounds({ verdict, brokenSeq, vouchers = [], keysFromHost }: Trust, card?: Card): string {
+function grounds({ verdict, brokenSeq, vouchers = [], keysFromHost, erased, withheld }: Trust, card?: Card): string {
   if (verdict === "altered") return brokenSeq ? `Breaks at event ${count(brokenSeq)}` : "Do not rely on it";
   if (verdict === "unchecked") return "Nothing is proven";
   const witnesses = vouchers.filter(({ key }) => key).length;
   return [
     keysFromHost && "Server's own check",
     witnesses ? plural(witnesses, "witness", "witnesses") : "no witness",
+    erased && `${count(erased)} erased`,
+    withheld && `${count(withheld)} withheld`,
     num(card?.findings) && plural(card?.findings, "finding"),
   ]
     .filter(Boolean)

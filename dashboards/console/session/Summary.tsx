@@ -68,29 +68,29 @@ export function Summary({ view }: { view: View }) {
       )}
       <div class="questions">
         <Question title="What it did">
-          <Part view={view} title="Commands" tally={overview.commands} none="None was run." few={2} />
+          <Part view={view} title="Commands" tally={overview.commands} none="None recorded." few={2} />
           <Part view={view} title="Programs" tally={overview.programs} few={14} look="names" />
-          <Part view={view} title="Packages" tally={overview.packages} none="None." few={2} />
+          <Part view={view} title="Packages" tally={overview.packages} none="None recorded." few={2} />
           <Part
             view={view}
             title="Files changed"
             tally={overview.changes}
-            none="None."
+            none="None recorded."
             hint={judged}
             total={count(eventsIn(overview.changes))}
             few={2}
           />
         </Question>
         <Question title="What left the sandbox">
-          <Part view={view} title="Contacted" tally={overview.contacted} none="No connection is recorded." />
+          <Part view={view} title="Contacted" tally={overview.contacted} none="No connection recorded." />
           <Part view={view} title="Secrets used" tally={overview.secrets} few={2} />
           <Part view={view} title="Files taken out" tally={overview.downloads} few={2} />
         </Question>
         <Question title="What to look at">
           <Part view={view} title="Findings" tally={overview.findings} look="whole" />
           <Part view={view} title="Needs attention" tally={overview.alerts} none="Nothing is flagged." look="whole" />
-          <Part view={view} title="Refused" tally={overview.refused} none="Nothing." look="whole" />
-          <Part view={view} title="Limits hit" tally={overview.limits} none="None." look="whole" />
+          <Part view={view} title="Refused" tally={overview.refused} none="Nothing recorded." look="whole" />
+          <Part view={view} title="Limits hit" tally={overview.limits} none="None recorded." look="whole" />
         </Question>
       </div>
       <Setup overview={overview} />

@@ -14,7 +14,7 @@ import { TallyList } from "./TallyList";
 import type { View } from "./view";
 
 const meanings = table({
-  intact: "Nothing was added, changed or removed after the host signed it.",
+  intact: "No event was added, changed or removed after the host signed it.",
   incomplete: "What is here is as the host signed it, but it is not the whole story.",
   altered: "This is not the record that the host signed.",
   unchecked: "Its signatures were not checked, so it could say anything.",
@@ -50,6 +50,9 @@ function Judgement({ trust }: { trust: Trust }) {
         {capital(trust.verdict)}
       </strong>
       <p>{meanings.get(trust.verdict ?? "")}</p>
+      {(trust.erased || trust.withheld) && (
+        <p>The details of some events are {trust.erased ? "erased" : "withheld"}.</p>
+      )}
       <Lines lines={[[trust.where, trust.why].filter(Boolean).join(": "), ...(trust.incomplete ?? [])]} />
       {trust.keysFromHost && (
         <p class="small">This is the server's own check, with its own keys. For proof, verify the bundle yourself.</p>

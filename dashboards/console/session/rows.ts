@@ -19,7 +19,7 @@ export function useRows(sessionId: string, filter: RowFilter, version: string) {
     loading.set(page, abort);
     try {
       // Pages that the scroll bar only passes over are never asked for.
-      if (pages.size) await new Promise((resume) => setTimeout(resume, 30));
+      if (pages.size) await new Promise((resume) => setTimeout(resume, 60));
       const offset = String(page * pageSize);
       const { rows = [], total } = await review("listRows", { sessionId, filter, offset, pageSize }, abort.signal);
       pages.delete(page);

@@ -1,0 +1,45 @@
+// The console's arithmetic. What it shows is tested in a browser, by test/browser.
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { test } from "node:test";
+import { transformSync } from "esbuild";
+
+function load(path) {
+  const { code } = transformSync(readFileSync(new URL(path, import.meta.url), "utf8"), { loader: "ts" });
+  return import(`data:text/javascript,${encodeURIComponent(code)}`);
+}
+
+const { baseAtRow, baseAtSlot, maxSlots, nearFalseEnd } = await load("lib/slots.ts");
+const { elapsed, millis, timestamp } = await load("lib/format.ts");
+const totals = [1, maxSlots, maxSlots + 1, 1_000_000, 100_000_000];
+
+test("every row has a slot, clear of any false end", () => {
+  for (const total of totals) {
+    const stride = Math.ceil(total / 30_000);
+    for (let row = total - 1; row >= 0; row -= stride) {
+      const base = baseAtRow(row, total);
+      assert(base >= 0 && row >= base && row - base < maxSlots, `row ${row} of ${total} has the base ${base}`);
+      assert(!nearFalseEnd(row - base, base, total), `row ${row} of ${total} is near a false end`);
+    }
+  }
+});
+
+test("the scroll bar reaches the first, middle and last rows", () => {
+  for (const total of totals.filter((total) => total >= maxSlots)) {
+    const rowAt = (slot) => baseAtSlot(slot, total) + slot;
+    assert.equal(rowAt(0), 0);
+    assert(Math.abs(rowAt(maxSlots / 2) - total / 2) <= 1);
+    assert.equal(rowAt(maxSlots - 1), total - 1);
+  }
+});
+
+test("a time keeps its microseconds", () => {
+  assert.equal(millis("1970-01-01T00:00:01Z"), 1000);
+  assert.equal(timestamp(millis("2030-01-31T23:59:59.000250Z")), "2030-01-31T23:59:59.000250Z");
+});
+
+test("rounding a stopwatch carries into its minutes and hours", () => {
+  assert.equal(elapsed(59_999.9), "1:00.000");
+  assert.equal(elapsed(3_599_600, 0), "1:00:00");
+  assert.equal(elapsed(-5), "−0:00.005");
+});
