@@ -15,7 +15,7 @@ import type { View } from "./view";
 
 const meanings = table({
   intact: "No event was added, changed or removed after the host signed it.",
-  incomplete: "What is here is as the host signed it, but it is not the whole story.",
+  incomplete: "What was checked is as the host signed it, but it is not the whole story.",
   altered: "This is not the record that the host signed.",
   unchecked: "Its signatures were not checked, so it could say anything.",
 });
@@ -41,7 +41,7 @@ function Ground({ label, children }: { label: string; children: ComponentChildre
   );
 }
 
-function Judgement({ trust }: { trust: Trust }) {
+function Judgement({ trust, live }: { trust: Trust; live: boolean }) {
   const { tone, icon } = verdictLook(trust.verdict);
   return (
     <div class={`judgement ${tone}`}>
@@ -54,6 +54,7 @@ function Judgement({ trust }: { trust: Trust }) {
         <p>The details of some events are {trust.erased ? "erased" : "withheld"}.</p>
       )}
       <Lines lines={[[trust.where, trust.why].filter(Boolean).join(": "), ...(trust.incomplete ?? [])]} />
+      {live && <p>The session has not ended. Its newest events wait for the next check.</p>}
       {trust.keysFromHost && (
         <p class="small">This is the server's own check, with its own keys. For proof, verify the bundle yourself.</p>
       )}
@@ -123,7 +124,11 @@ export function TrustPanel({ id, trust, view, file }: { id: string; trust: Query
       <section>
         <h2>Can this record be trusted?</h2>
         {error && <Problem error={error} retry={reload} />}
-        {data ? <Judgement trust={data} /> : !error && <Loading what="Checking every event and signature" />}
+        {data ? (
+          <Judgement trust={data} live={!file && isLive(view?.overview.card?.state)} />
+        ) : (
+          !error && <Loading what="Checking every event and signature" />
+        )}
       </section>
       <section>
         <dl class="facts">
