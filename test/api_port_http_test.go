@@ -52,7 +52,7 @@ func (l listening) passesRequests(t *testing.T) {
 	const target = "//a%2Fb/../%C3%A9/?x=1;y=%zz&x"
 	for _, client := range l.bothVersions() {
 		got := client.fetch(t, "PROPFIND", l.route(webPort)+target, strings.NewReader("the body"),
-			"Cookie", "key="+l.secret, "Sec-WebSocket-Protocol", "chat, bearer."+l.secret, "X-Own", "kept")
+			"Cookie", "key="+l.secret, "Glassbox-Login", l.secret, "Sec-WebSocket-Protocol", "chat, bearer."+l.secret, "X-Own", "kept")
 		for _, want := range []string{"PROPFIND " + target + " HTTP/1.1\r\n", "Host: localhost:8000\r\n", "X-Own: kept\r\n", "Protocol: chat\r\n", "the body"} {
 			if !strings.Contains(got.body, want) || strings.Contains(got.body, l.secret) {
 				t.Errorf("want %q and no key in:\n%s", want, got.body)

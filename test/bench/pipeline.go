@@ -91,6 +91,8 @@ type daemon struct {
 	cmd     *exec.Cmd
 	reading sync.WaitGroup
 	log     strings.Builder
+	// ready is what it had logged when it was ready.
+	ready string
 }
 
 // startDaemon returns once the process has logged ready, unless that is empty.
@@ -112,6 +114,7 @@ func startDaemon(cmd *exec.Cmd, ready string) (*daemon, error) {
 	if ready != "" && !readUntil(ready) {
 		return nil, errors.Join(fmt.Errorf("%s ended early", cmd), d.stop())
 	}
+	d.ready = d.log.String()
 	d.reading.Go(func() { readUntil("") })
 	return d, nil
 }
