@@ -165,7 +165,10 @@ func (s *site) reviewsOtherHosts(t *testing.T, here *server, lost lostHost) {
 	defer s.central.daemon("ingest", "--config", s.config).kill()
 	other.must("pipeline", "ship", "--config", s.config, "--once")
 	await(t, "both have arrived", func() bool { return s.ask("SELECT count() FROM $.events WHERE kind = 'session.close'") == "3" })
-	await(t, "the newest can be read", func() bool { return c.trust(t, newest).Verdict == "intact" })
+	await(t, "the newest can be read", func() bool {
+		got, _ := c.review().VerifyRecord(t.Context(), &glassboxv1.VerifyRecordRequest{SessionId: newest})
+		return got.GetTrust().GetVerdict() == "intact"
+	})
 
 	var listed []string
 	for _, card := range c.cards(t, "") {

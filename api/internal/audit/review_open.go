@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"iter"
 	"math"
+	"os"
 	"sync/atomic"
 	"time"
 
@@ -41,7 +42,9 @@ type owned struct {
 type opened struct {
 	*review.Session
 	revision uint64
-	holders  atomic.Int64
+	// indexed means that it had an index file when it was opened.
+	indexed bool
+	holders atomic.Int64
 	// used is the time, in Unix nanoseconds, at which a call last ended.
 	used atomic.Int64
 	// outage is a failure of its source that is no damage, and must not be shown as such.
@@ -89,7 +92,7 @@ func (r *Review) use(ctx context.Context, of session, ask func(*review.Session) 
 	key := owned{tenant(ctx), of}
 	o := r.hold(ctx, key, info, revision)
 	defer o.release()
-	if o.used.Load() == 0 && (info.Count >= longRecord || of.elsewhere != "") {
+	if !o.indexed && o.used.Load() == 0 && (info.Count >= longRecord || of.elsewhere != "") {
 		err = r.warm(ctx, o)
 	}
 	if err == nil {
@@ -133,6 +136,8 @@ func (r *Review) hold(ctx context.Context, key owned, info ledger.Info, revision
 		}
 	}
 	o := r.openSession(key, revision, file, math.MaxUint64)
+	_, err := os.Stat(file)
+	o.indexed = err == nil
 	o.hold()
 	r.open.put(key, o, leastWeight)
 	return o

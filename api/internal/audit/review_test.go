@@ -92,6 +92,17 @@ func TestAnIndexIsMadeWhenALongSessionCloses(t *testing.T) {
 	}
 }
 
+func TestAnIndexedSessionWaitsForNoOther(t *testing.T) {
+	r := newReviewer(t)
+	id := r.session("acme", job("a", writes(longRecord, 0)...)...)
+	r.overview(id)
+	r = r.restarted()
+	for range cap(r.indexing) {
+		must(r.indexing.take(r.ctx))
+	}
+	want(t, "events", r.overview(id).GetCard().GetEvents(), longRecord+3)
+}
+
 func TestErasedTextIsNeitherShownNorKeptInMemory(t *testing.T) {
 	r := newReviewer(t)
 	shown, unused := r.session("acme", job("hush", writes(shortRecord, 1)...)...), r.session("acme", job("hush", writes(shortRecord, 1)...)...)
