@@ -123,7 +123,7 @@ need_npm() {
 }
 
 need_browser() {
-	local installed=node_modules/installed.json
+	local installed=node_modules/.installed.json
 	command -v chromium >/dev/null || need_packages chromium fonts-liberation
 	need_npm
 	if cmp -s package-lock.json $installed; then return; fi
