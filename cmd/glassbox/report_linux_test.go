@@ -3,12 +3,13 @@ package main
 import (
 	"archive/zip"
 	"bytes"
+	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"html"
 	"io/fs"
 	"net/http"
-	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -16,11 +17,13 @@ import (
 	"strings"
 	"testing"
 
+	"connectrpc.com/connect"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/glassbox/glassbox/internal/event"
 	"github.com/glassbox/glassbox/ledger"
 	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
+	"github.com/glassbox/glassbox/proto/glassbox/v1/glassboxv1connect"
 )
 
 // reportSays checks a report's text, and returns it.
@@ -41,6 +44,14 @@ func reportDigest(t *testing.T, name string) string {
 	content, err := os.ReadFile(name)
 	must(t, err)
 	return fmt.Sprintf("%x", sha256.Sum256(content))
+}
+
+// reportDownload sends content as any session's bundle, and then ends with failure.
+func reportDownload(content []byte, failure error) http.Handler {
+	return connect.NewServerStreamHandlerSimple(glassboxv1connect.AuditServiceDownloadBundleProcedure,
+		func(_ context.Context, _ *glassboxv1.DownloadBundleRequest, to *connect.ServerStream[glassboxv1.DownloadBundleResponse]) error {
+			return errors.Join(to.Send(&glassboxv1.DownloadBundleResponse{Data: content}), failure)
+		})
 }
 
 func TestAReportNamesItsBundleAndKeyAndItsCommandRepeatsTheCheck(t *testing.T) {
@@ -168,12 +179,23 @@ func TestAReportThatFailsExits2AndChangesNoFile(t *testing.T) {
 	fails("last -o old.html --log absent", "--log")
 	fails(strings.Repeat("0", 32)+" -o old.html", strings.Repeat("0", 32))
 
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Content-Length", "1000")
-		_, _ = w.Write([]byte("PK"))
-	}))
-	defer server.Close()
-	t.Setenv("GLASSBOX_URL", server.URL)
-	t.Setenv("GLASSBOX_API_KEY", "key")
-	fails(id+" -o old.html", "")
+	serveOne(t, reportDownload([]byte("PK"), errors.New("cut off")))
+	fails(id+" -o old.html", "cut off")
+}
+
+func TestAnotherHostsSessionIsNotCalledAlteredForLackOfItsKey(t *testing.T) {
+	id := bundledSession(t)
+	t.Setenv("GLASSBOX_DATA", filepath.Join(t.TempDir(), "other"))
+	keys := strings.Fields(cli(t, "pubkey").want(t, 0).stdout)
+	routes := http.NewServeMux()
+	content, err := os.ReadFile("job.zip")
+	must(t, err)
+	routes.Handle(glassboxv1connect.AuditServiceDownloadBundleProcedure, reportDownload(content, nil))
+	routes.Handle(glassboxv1connect.AuditServiceGetCheckpointProcedure, connect.NewUnaryHandlerSimple(glassboxv1connect.AuditServiceGetCheckpointProcedure,
+		func(context.Context, *glassboxv1.GetCheckpointRequest) (*glassboxv1.GetCheckpointResponse, error) {
+			return &glassboxv1.GetCheckpointResponse{PublicKeys: keys}, nil
+		}))
+	serveOne(t, routes)
+	cli(t, "report", id, "-o", "job.html").wantError(t, exitWrongCall, "ran on another host")
+	cli(t, "report", id, "-o", "job.html", "--key", "host.pub").want(t, 0, "INTACT")
 }

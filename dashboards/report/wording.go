@@ -3,7 +3,9 @@ package report
 import (
 	"fmt"
 	"html/template"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -41,10 +43,12 @@ var wording = template.FuncMap{
 	"lasted": func(c *glassboxv1.RecordCard) string {
 		return span(c.GetLastTime().AsTime().Sub(c.GetFirstTime().AsTime()))
 	},
-	"indent": func(depth int) int { return min(depth, maxIndent) },
-	"rest":   func(r *glassboxv1.ListRowsResponse) uint64 { return r.GetTotal() - uint64(len(r.GetRows())) },
-	"list":   func(heading, none string, t *glassboxv1.Tally) list { return list{heading, none, first(t, maxInList)} },
-	"policy": policy,
+	"indent":    func(depth int) int { return min(depth, maxIndent) },
+	"rest":      func(r *glassboxv1.ListRowsResponse) uint64 { return r.GetTotal() - uint64(len(r.GetRows())) },
+	"list":      func(heading, none string, t *glassboxv1.Tally) list { return list{heading, none, first(t, maxInList)} },
+	"policy":    policy,
+	"more":      more,
+	"isolation": isolation,
 }
 
 // list is a tally under a column's heading, and what to say if it is empty.
@@ -68,6 +72,18 @@ func number(n uint64) string {
 		digits = digits[:at] + "," + digits[at:]
 	}
 	return digits
+}
+
+func more(events uint64) string {
+	if events == 1 {
+		return "1 more event"
+	}
+	return number(events) + " more events"
+}
+
+// isolation picks what of the setup belongs on the first page.
+func isolation(facts []*glassboxv1.Fact) []*glassboxv1.Fact {
+	return slices.DeleteFunc(slices.Clone(facts), func(f *glassboxv1.Fact) bool { return !strings.EqualFold(f.GetLabel(), "isolation") })
 }
 
 func span(d time.Duration) string {
