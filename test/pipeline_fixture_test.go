@@ -39,6 +39,7 @@ func TestPipeline(t *testing.T) {
 	t.Run("events are pulled from ClickHouse", shared.exportsFromClickHouse)
 	t.Run("nothing is lost or doubled when each part is killed", shared.survivesKills)
 	t.Run("a host's key is rotated", shared.survivesARotation)
+	t.Run("the boards and alerts fit what is stored and served", shared.feedsTheBoards)
 	t.Run("a record outlives its host", shared.outlivesItsHost) // It leaves ClickHouse dead.
 }
 

@@ -1,0 +1,7 @@
+apiVersion: 1
+providers:
+  - name: glassbox
+    folder: Glassbox
+    type: file
+    options:
+      path: $GLASSBOX_BOARDS
