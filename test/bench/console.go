@@ -15,7 +15,11 @@ import (
 	"strings"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
+	"github.com/glassbox/glassbox/internal/event"
 	"github.com/glassbox/glassbox/ledger"
+	glassboxv1 "github.com/glassbox/glassbox/proto/glassbox/v1"
 	"github.com/glassbox/glassbox/test/bench/paired"
 )
 
@@ -106,19 +110,37 @@ func (c *consoleRig) measure(ctx context.Context, few, many string) error {
 }
 
 func (b *bench) madeUpSession(ctx context.Context, events int) (id string, _ error) {
-	const eventsPerSeal = 5000
-	err := withLedgerGuardIn(b.dir, func() error {
+	err := withLedgerGuardIn(b.dir, func() (err error) {
 		records, err := ledger.Open(ctx, filepath.Join(b.dir, "data"))
 		if err != nil {
 			return err
 		}
-		ids, err := (&rig{records: records}).record(ctx, benchTenant, 1, events/eventsPerSeal, eventsPerSeal)
-		if err == nil {
-			id = ids[0].String()
+		defer func() { err = errors.Join(err, records.Close()) }()
+		jobs, err := (&rig{records: records}).startJobs(ctx, benchTenant, 1)
+		if err != nil {
+			return err
 		}
-		return errors.Join(err, records.Close())
+		id = jobs[0].ID().String()
+		return errors.Join(jobs[0].fromOpenToClose(ctx, events), closeJobs(ctx, jobs))
 	})
 	return id, err
+}
+
+// fromOpenToClose begins and ends as a real session does: no other gets a lasting index.
+func (j *job) fromOpenToClose(ctx context.Context, events int) error {
+	const eventsPerSeal = 5000
+	add := func(kind string, detail *glassboxv1.Detail) error {
+		encoded, err := proto.Marshal(detail)
+		return errors.Join(err, j.Append(ledger.Entry{Kind: kind, Source: event.SourceAPI, Outcome: event.Success, Detail: encoded}))
+	}
+	err := add(event.SessionOpen, &glassboxv1.Detail{Body: &glassboxv1.Detail_SessionOpen{SessionOpen: &glassboxv1.SessionOpen{}}})
+	for left := events - 2; left > 0 && err == nil; left -= eventsPerSeal {
+		if err = j.append(min(left, eventsPerSeal)); err == nil {
+			_, err = j.Receipt(ctx)
+		}
+	}
+	closing := &glassboxv1.SessionClose{Reason: "destroyed"}
+	return errors.Join(err, add(event.SessionClose, &glassboxv1.Detail{Body: &glassboxv1.Detail_SessionClose{SessionClose: closing}}))
 }
 
 func (c *consoleRig) glassbox(ctx context.Context, arguments ...string) *exec.Cmd {
