@@ -56,10 +56,10 @@ const (
 	PortForward   = "port.forward"
 	SecretSet     = "secret.set"
 	SecretEnd     = "secret.end"
-)
 
-// SnapshotCreate names a snapshot by its digest, in the record of the session that it was taken of.
-const SnapshotCreate = "snapshot.create"
+	// SnapshotCreate names a snapshot by its digest, in the record of the session that it was taken of.
+	SnapshotCreate = "snapshot.create"
+)
 
 // Kinds that the gateway records.
 const (
