@@ -3,6 +3,7 @@
 package test
 
 import (
+	"crypto/tls"
 	"net/http"
 	"net/http/cookiejar"
 	"slices"
@@ -38,8 +39,10 @@ type visitor struct {
 	glassboxv1connect.LoginServiceClient
 }
 
-func (s *server) visitor() visitor {
-	c := s.clientOver(&http.Transport{}, "")
+func (s *server) visitor() visitor { return s.visitorOver(&http.Transport{}) }
+
+func (s *server) visitorOver(network *http.Transport) visitor {
+	c := s.clientOver(network, "")
 	transport := &loginTransport{next: c.http.Transport}
 	c.http.Transport, c.http.Jar = transport, succeeds(cookiejar.New(nil))(s.t)
 	return visitor{c, transport, glassboxv1connect.NewLoginServiceClient(c.http, s.url)}
@@ -156,4 +159,18 @@ func TestConsoleLogins(t *testing.T) {
 		})
 		s.signedIn(t, admin.secret)
 	})
+}
+
+func TestConsoleOverTLSAnswersToItsCertificatesName(t *testing.T) {
+	t.Parallel()
+	h := newHost(t)
+	config, roots := h.writeCertificate()
+	s := h.serve(config)
+	v := s.visitorOver(&http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}})
+	// Only the header changes: the connection is to loopback.
+	v.host = "example.com"
+	got := v.fetch(t, http.MethodPost, glassboxv1connect.LoginServiceSignInProcedure, strings.NewReader(`{"key": "`+s.key("acme")+`"}`), "Content-Type", "application/json")
+	if cookie, err := http.ParseSetCookie(got.header.Get("Set-Cookie")); err != nil || !cookie.Secure {
+		t.Errorf("got %v", got)
+	}
 }
