@@ -3,6 +3,7 @@
 package audit
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -98,6 +99,8 @@ func (r *Review) GetOverview(ctx context.Context, request *glassboxv1.GetOvervie
 	if err != nil {
 		return nil, err
 	}
+	// The state comes first: a page stops asking at "closed", so that must come with every event.
+	state := r.state(ctx, of)
 	var overview *glassboxv1.Overview
 	if err := r.use(ctx, of, func(s *review.Session) (err error) {
 		overview, err = s.Overview(ctx)
@@ -105,7 +108,7 @@ func (r *Review) GetOverview(ctx context.Context, request *glassboxv1.GetOvervie
 	}); err != nil {
 		return nil, err
 	}
-	overview.Card.State = r.state(ctx, of, overview.GetCard())
+	overview.Card.State = cmp.Or(state, overview.GetCard().GetState())
 	overview.ForkSessionIds, err = r.Live.Forks(ctx, of.id.String())
 	return &glassboxv1.GetOverviewResponse{Overview: overview}, err
 }

@@ -120,7 +120,7 @@ func (r *Review) shown(ctx context.Context, c *card) (*glassboxv1.RecordCard, er
 		}
 		shown := proto.CloneOf(c.RecordCard)
 		if shown.State = "closed"; !c.closed {
-			shown.State = r.state(ctx, c.session, c.RecordCard)
+			shown.State = r.state(ctx, c.session)
 		}
 		return shown, nil
 	}
@@ -138,10 +138,10 @@ func (r *Review) shown(ctx context.Context, c *card) (*glassboxv1.RecordCard, er
 	return shown, nil
 }
 
-// state goes by the live session, then by the ledger, and only then by the events.
-func (r *Review) state(ctx context.Context, of session, told *glassboxv1.RecordCard) string {
+// state goes by the ledger and the live session. It is "" for a session elsewhere.
+func (r *Review) state(ctx context.Context, of session) string {
 	if of.elsewhere != "" {
-		return told.GetState()
+		return ""
 	}
 	info, err := r.audit.records.Info(of.id)
 	switch live := r.Live.State(ctx, of.id.String()); {

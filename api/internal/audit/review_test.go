@@ -5,6 +5,7 @@ package audit
 import (
 	"context"
 	"fmt"
+	"iter"
 	"os"
 	"path/filepath"
 	"strings"
@@ -66,6 +67,29 @@ func TestAnOpenRecordIsFollowedThroughItsStates(t *testing.T) {
 	check(t, s.Append(events[3:]...))
 	must(s.Close(r.ctx))
 	is("closed", 4, 1)
+}
+
+func TestAnOverviewThatSaysClosedHasEveryEvent(t *testing.T) {
+	r := newReviewer(t)
+	s, events := must(r.records.Create(r.ctx, "acme")), job("a", denial())
+	check(t, s.Append(events[:2]...))
+	finish := sync.OnceFunc(func() {
+		check(t, s.Append(events[2:]...))
+		must(s.Close(r.ctx))
+	})
+	overtaken := &opened{Session: review.Open(s.ID(), "acme", func(_ context.Context, from uint64) iter.Seq2[record.Event, error] {
+		return func(yield func(record.Event, error) bool) {
+			r.records.Events(s.ID(), from)(yield)
+			finish()
+		}
+	}, "", "")}
+	overtaken.holders.Store(1)
+	r.open.put(owned{"acme", session{id: s.ID()}}, overtaken, leastWeight)
+	if c := r.overview(s.ID().String()).GetCard(); c.GetState() == "closed" {
+		t.Errorf("while it closes: %v", c)
+	}
+	c := r.overview(s.ID().String()).GetCard()
+	want(t, "afterwards", fmt.Sprint(c.GetState(), c.GetDenials()), "closed1")
 }
 
 func TestBadRequestsHaveTheirReasons(t *testing.T) {
