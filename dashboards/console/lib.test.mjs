@@ -1,16 +1,18 @@
 // The console's arithmetic. What it shows is tested in a browser, by test/browser.
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
 import { test } from "node:test";
-import { transformSync } from "esbuild";
+import { fileURLToPath } from "node:url";
+import { buildSync } from "esbuild";
 
 function load(path) {
-  const { code } = transformSync(readFileSync(new URL(path, import.meta.url), "utf8"), { loader: "ts" });
-  return import(`data:text/javascript,${encodeURIComponent(code)}`);
+  const entryPoints = [fileURLToPath(new URL(path, import.meta.url))];
+  const { outputFiles } = buildSync({ entryPoints, bundle: true, format: "esm", write: false });
+  return import(`data:text/javascript,${encodeURIComponent(outputFiles[0].text)}`);
 }
 
 const { baseAtRow, baseAtSlot, maxSlots, nearFalseEnd } = await load("lib/slots.ts");
 const { elapsed, millis, timestamp } = await load("lib/format.ts");
+const { story } = await load("session/story.ts");
 const totals = [1, maxSlots, maxSlots + 1, 1_000_000, 100_000_000];
 
 test("every row has a slot, clear of any false end", () => {
@@ -31,6 +33,14 @@ test("the scroll bar reaches the first, middle and last rows", () => {
     assert(Math.abs(rowAt(maxSlots / 2) - total / 2) <= 1);
     assert.equal(rowAt(maxSlots - 1), total - 1);
   }
+});
+
+test("a story claims no more than the record shows", () => {
+  const one = { items: [{ text: "x" }] };
+  assert.match(story({}, 1), /no destinations\.$/);
+  for (const overview of [{ absent: one }, { gaps: one }, { card: { damage: "cut" } }])
+    assert.match(story(overview, 1), /as far as/);
+  assert.match(story({ contacted: { items: [...one.items, { text: "[other destinations]" }] } }, 1), /at least 2/);
 });
 
 test("a time keeps its microseconds", () => {

@@ -122,6 +122,22 @@ func TestWhatIsCutIsCounted(t *testing.T) {
 	}
 }
 
+func TestMissingDetailsDoNotPassForNothingDone(t *testing.T) {
+	r := sample("incomplete", "plain")
+	r.Overview.Contacted = nil
+	for _, whole := range []bool{false, true} {
+		if whole {
+			r.Overview.Absent = nil
+		}
+		page := written(t, r)
+		for _, claim := range []string{"none recorded", "No contact is recorded"} {
+			if strings.Contains(page, claim) != whole {
+				t.Errorf("with all details, %t: %q in:\n%s", whole, claim, page)
+			}
+		}
+	}
+}
+
 func TestThereIsNoReportWithoutAVerdict(t *testing.T) {
 	var out strings.Builder
 	if err := sample("unchecked", "plain").Write(&out); err == nil || out.Len() > 0 {

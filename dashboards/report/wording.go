@@ -48,6 +48,7 @@ var wording = template.FuncMap{
 	"list":      func(heading, none string, t *glassboxv1.Tally) list { return list{heading, none, first(t, maxInList)} },
 	"policy":    policy,
 	"more":      more,
+	"none":      none,
 	"isolation": isolation,
 }
 
@@ -79,6 +80,14 @@ func more(events uint64) string {
 		return "1 more event"
 	}
 	return number(events) + " more events"
+}
+
+// none says of an empty list what only the details could prove.
+func none(o *glassboxv1.Overview, words string) string {
+	if len(o.GetAbsent().GetItems()) > 0 {
+		return "Not known: some events have no details."
+	}
+	return words
 }
 
 // isolation picks what of the setup belongs on the first page.

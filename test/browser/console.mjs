@@ -37,6 +37,17 @@ step("sign in, and stay so without the key", async () => {
   await page.getByRole("link", { name: "weekly-report" }).click();
 });
 
+step("a stranger's link neither signs the auditor in nor out", async () => {
+  const lured = await visit(`${SERVER}/#/signin?key=${STRANGER_KEY}`, { beside: page, refusals: [401] });
+  await shows(lured.getByRole("row"), "weekly-report");
+  await lured.goto(`${SERVER}/#/signin?key=GUESS`);
+  await shows(lured.getByRole("alert"), "not accepted");
+  await lured.reload();
+  await shows(lured.getByRole("row"), "weekly-report");
+  await lured.close();
+  await page.reload();
+});
+
 step("a live session updates", async () => {
   await shows(verdict, "Incomplete");
   await screenshot(page, "live");

@@ -13,17 +13,23 @@ interface State {
   error?: Failure;
 }
 
+// Only a key of `glassbox view`. With an API key, a stranger's link could put an auditor in the stranger's tenant.
+const viewKey = /^[A-Z2-7]+$/;
+
 export function useLogin({ path, params }: Route) {
-  const linkKey = path[0] === "signin" ? params.key : undefined;
+  const linkKey = path[0] === "signin" ? params.key?.match(viewKey)?.[0] : undefined;
   const [state, setState] = useState<State>({ checking: Boolean(linkKey || token.get()) });
 
   async function signIn(key: string) {
+    const before = token.get();
     token.clear();
     try {
       const answer = await logins("signIn", { key });
       token.set(answer.token ?? "");
       setState({ login: answer.login });
     } catch (error) {
+      // A bad link must not sign the other tabs out.
+      if (before) token.set(before);
       setState({ error: asFailure(error) });
     }
   }

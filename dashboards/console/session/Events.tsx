@@ -24,7 +24,7 @@ const listings = table<Listing>({
     label: "File events",
     lanes: ["file"],
     columns: [process, outcome],
-    none: "No file was written, moved or copied, and no sensitive one was read.",
+    none: "No change to a file is recorded, and no read of a sensitive one.",
   },
   disk: {
     label: "Disk diff",
@@ -36,15 +36,15 @@ const listings = table<Listing>({
     label: "Network and DNS",
     lanes: ["dns", "network"],
     columns: [process, outcome, rule],
-    none: "No name was looked up, and no connection was tried.",
+    none: "No lookup or connection is recorded.",
   },
   packages: {
     label: "Packages",
     lanes: ["package"],
     columns: [process, outcome],
-    none: "No package was fetched.",
+    none: "No package is recorded.",
   },
-  secrets: { label: "Secrets", lanes: ["secret"], columns: [process, outcome], none: "No secret was given or used." },
+  secrets: { label: "Secrets", lanes: ["secret"], columns: [process, outcome], none: "No secret is recorded." },
 });
 
 function FileSides({ view }: { view: View }) {

@@ -4,7 +4,7 @@ import { capital, count } from "../lib/format";
 import { Icon } from "../ui/Icon";
 import { Text } from "../ui/Text";
 import { Setup } from "./Setup";
-import { concerns, eventsIn, has, size, story } from "./story";
+import { concerns, eventsIn, has, isPartial, size, story } from "./story";
 import { type Look, TallyList } from "./TallyList";
 import type { View } from "./view";
 
@@ -23,13 +23,14 @@ interface PartProps {
 
 function Part({ view, title, tally, none, hint, few, look, total }: PartProps) {
   if (!has(tally) && !none) return null;
+  const empty = isPartial(view.overview) ? "Not known: parts of the record are missing." : none;
   return (
     <section aria-label={title}>
       <h3>
         {title} {has(tally) && <span class="number">{total ?? size(tally)}</span>}{" "}
         {hint && <span class="hint">{hint}</span>}
       </h3>
-      {has(tally) ? <TallyList view={view} tally={tally} few={few} look={look} /> : <p class="soft">{none}</p>}
+      {has(tally) ? <TallyList view={view} tally={tally} few={few} look={look} /> : <p class="soft">{empty}</p>}
     </section>
   );
 }

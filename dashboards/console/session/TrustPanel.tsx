@@ -43,6 +43,7 @@ function Ground({ label, children }: { label: string; children: ComponentChildre
 
 function Judgement({ trust, live }: { trust: Trust; live: boolean }) {
   const { tone, icon } = verdictLook(trust.verdict);
+  const missing = [trust.erased && "erased", trust.withheld && "withheld"].filter(Boolean).join(" or ");
   return (
     <div class={`judgement ${tone}`}>
       <strong class="line">
@@ -50,9 +51,7 @@ function Judgement({ trust, live }: { trust: Trust; live: boolean }) {
         {capital(trust.verdict)}
       </strong>
       <p>{meanings.get(trust.verdict ?? "")}</p>
-      {(trust.erased || trust.withheld) && (
-        <p>The details of some events are {trust.erased ? "erased" : "withheld"}.</p>
-      )}
+      {missing && <p>The details of some events are {missing}.</p>}
       <Lines lines={[[trust.where, trust.why].filter(Boolean).join(": "), ...(trust.incomplete ?? [])]} />
       {live && <p>The session has not ended. Its newest events wait for the next check.</p>}
       {trust.keysFromHost && (

@@ -9,12 +9,17 @@ export const has = (tally?: Tally) => Boolean(tally?.items?.length || tally?.mor
 export const eventsIn = (tally?: Tally) =>
   (tally?.items ?? []).reduce((sum, item) => sum + Math.max(1, num(item.count)), num(tally?.more));
 
+const isCut = (tally?: Tally) => tally?.more || tally?.items?.some(({ text }) => text === "[other destinations]");
+
 /** How many different things a tally has, which is only known while none are left out. */
-export const size = (tally?: Tally) => `${count(tally?.items?.length)}${tally?.more ? "+" : ""}`;
+export const size = (tally?: Tally) => `${count(tally?.items?.length)}${isCut(tally) ? "+" : ""}`;
+
+/** Whether things may have happened that an overview cannot show. */
+export const isPartial = ({ absent, gaps, card }: Overview) => has(absent) || has(gaps) || Boolean(card?.damage);
 
 function some(tally: Tally | undefined, one: string, many = `${one}s`): string {
   if (!has(tally)) return `no ${many}`;
-  return `${tally?.more ? "at least " : ""}${plural(tally?.items?.length, one, many)}`;
+  return `${isCut(tally) ? "at least " : ""}${plural(tally?.items?.length, one, many)}`;
 }
 
 const list = new Intl.ListFormat("en-GB");
@@ -28,7 +33,7 @@ export function story(overview: Overview, length: number): string {
     has(secrets) && "was given secrets",
     `contacted ${some(contacted, "destination")}`,
   ].filter((deed) => deed !== false);
-  const caveat = has(overview.absent) || card?.damage ? ", as far as this copy of the record shows" : "";
+  const caveat = isPartial(overview) ? ", as far as this copy of the record shows" : "";
   return `In ${duration(length)}${isLive(card?.state) ? " so far" : ""} it ${list.format(deeds)}${caveat}.`;
 }
 
