@@ -61,6 +61,7 @@ func (t *trustFlags) check(ctx context.Context, bundle io.ReaderAt, size int64, 
 	}
 	trust.Verdict, trust.Where, trust.Why = report.Verdict.String(), escape.Line(report.Where), escape.Line(report.Why)
 	trust.Incomplete, trust.NotChecked = visibleLines(report.Incomplete), visibleLines(report.NotChecked)
+	trust.CheckedWith = append(trust.CheckedWith, "log")
 	if report.ErasedSince {
 		trust.NotChecked = append(trust.NotChecked, "that the host still has these details (the log has an erasure that this bundle does not show)")
 	}

@@ -3,6 +3,7 @@ package review
 import (
 	"bytes"
 	"crypto/sha256"
+	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -48,6 +49,11 @@ func TestEveryVectorOfTheFormatGetsItsVerdictAndCanBeShown(t *testing.T) {
 		}
 		for _, answer := range append(everything(t.Context(), session), trust) {
 			wantVisible(t, answer, 3*longestText)
+		}
+		if v.Exit == 0 {
+			if asked := must(Check(r, size, verify.Options{Keys: keys, Authorities: x509.NewCertPool()})).GetCheckedWith(); fmt.Sprint(asked) != "[timestamp-ca]" {
+				t.Errorf("%s: checked with %q", v.Name, asked)
+			}
 		}
 		card, keyless := must(session.Card(t.Context())), must(Check(r, size, verify.Options{}))
 		if v.Exit != 1 && (card.GetEvents() != v.Events || card.GetDamage() != "" || keyless.GetVerdict() != "unchecked" || keyless.GetEvents() != v.Events) {

@@ -43,7 +43,13 @@ func field(label string, lines ...string) timeline.Field {
 	return timeline.Field{Label: label, Lines: lines}
 }
 
-func (s *summary) open(open *glassboxv1.SessionOpen) {
+func unknown(e timeline.Event) string { return "not known: the details are " + e.Absent }
+
+func (s *summary) open(e timeline.Event) {
+	open := e.Detail.GetSessionOpen()
+	if e.Detail == nil {
+		s.setting = facts(true, field("caller", unknown(e)), field("isolation", unknown(e)), field("policy", unknown(e)))
+	}
 	if open == nil {
 		return
 	}
@@ -77,13 +83,16 @@ func (s *summary) open(open *glassboxv1.SessionOpen) {
 	s.policy = policyLines(open.GetPolicy())
 }
 
-func (s *summary) close(end *glassboxv1.SessionClose, words timeline.Words) {
+func (s *summary) close(e timeline.Event, words timeline.Words) {
+	end := e.Detail.GetSessionClose()
 	s.ending = append(
 		facts(words.Alert, field("ended", strings.TrimPrefix(words.Text, "session closed: "))),
 		facts(false, field("used", timeline.Usage(end.GetUsage())))...)
 	if s.coverage = facts(true, field("incomplete", "the record has no coverage statement")); end.GetCoverage() != nil {
 		watched, lacking := timeline.Coverage(end.GetCoverage())
 		s.coverage = append(facts(false, watched...), facts(true, lacking...)...)
+	} else if e.Detail == nil {
+		s.coverage = facts(true, field("incomplete", unknown(e)))
 	}
 }
 

@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	indexMagic = "glassbox review index 1\n"
+	indexMagic = "glassbox review index 2\n"
 	// chunk is how many values are converted at a time.
 	chunk = 8192
 )

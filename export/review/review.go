@@ -13,7 +13,7 @@
 // text from details, so an erasure must remove it. Give it a folder of its own and
 // remove that: this package makes no folder, and writes nowhere but beside the file.
 //
-// It begins with the line "glassbox review index 1". Sections follow, each a
+// It begins with the line "glassbox review index 2". Sections follow, each a
 // count of 4 bytes, that many values, and the CRC-32C of all the file before it
 // but the checksums. Numbers are little-endian. In order, with the bytes in a value:
 //

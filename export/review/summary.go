@@ -27,10 +27,12 @@ type summary struct {
 	policy                    []string
 	parent                    string
 
-	commands, programs, sensitive, alerts, refused, forwards, packages, secrets tally
-	limits, downloads, findings, gaps, absent, snapshots, policies              tally
+	commands, programs, sensitive, alerts, refused, otherContacts, packages, secrets tally
+	limits, downloads, findings, gaps, absent, snapshots, policies                   tally
 	// running holds the listed commands that have not ended.
-	running   map[uint32]*item
+	running map[uint32]*item
+	// endAbsent says that some command ended, and the record does not say which.
+	endAbsent bool
 	throttled map[*item]time.Duration
 	contacts  timeline.Contacts
 	changes   changes
@@ -63,8 +65,8 @@ func (s *summary) pause(failure error, fixed bool) {
 func (s *summary) add(e timeline.Event, words timeline.Words, program uint32) {
 	s.count(e)
 	s.contacts.Add(e)
-	s.changes.add(e)
 	like := key{group: e.Kind, text: words.Text, note: words.Note, program: program}
+	s.changes.add(e, like)
 	if e.Detail == nil {
 		s.absent.add(key{text: e.Absent}, e, 1)
 	}
@@ -91,7 +93,7 @@ func (s *summary) count(e timeline.Event) {
 	s.lastTime, s.closed = e.Time, e.Kind == event.SessionClose
 	if e.Seq == 0 {
 		s.card.FirstTime = timestamppb.New(e.Time)
-		s.open(e.Detail.GetSessionOpen())
+		s.open(e)
 	}
 	if e.Outcome == event.Denied {
 		s.card.Denials++
@@ -114,17 +116,20 @@ func (s *summary) addWork(e timeline.Event, words timeline.Words) bool {
 	d, like := e.Detail, key{group: e.Kind, text: words.Text, note: words.Note}
 	switch {
 	case e.Kind == event.SessionClose:
-		s.close(d.GetSessionClose(), words)
+		s.close(e, words)
 		return true
 	case e.Kind == event.CommandStart:
 		s.startCommand(e, words)
 	case e.Kind == event.CommandEnd:
+		s.endAbsent = s.endAbsent || d == nil
 		return s.endCommand(d.GetCommandEnd(), words)
+	case d == nil:
+		return s.addAbsent(e, like)
 	case d.GetVmUsage() != nil:
 		s.usage.add(e.Time, d.GetVmUsage())
 	case d.GetVmExit().GetUsage() != nil:
 		s.usage.add(e.Time, d.GetVmExit().GetUsage())
-	case d == nil || !happened(e):
+	case !happened(e):
 	case d.GetExec() != nil:
 		s.programs.add(key{text: timeline.ProgramName(d.GetExec()), note: timeline.About(d).Subject}, e, 1)
 	case d.GetPackage() != nil:
@@ -134,7 +139,7 @@ func (s *summary) addWork(e timeline.Event, words timeline.Words) bool {
 	case e.Kind == event.FileDownload && d.GetTransfer().GetContent() != nil:
 		s.downloads.add(key{text: timeline.About(d).Subject, note: words.Note}, e, 1)
 	case e.Kind == event.PortForward && e.Outcome == event.Success:
-		s.forwards.add(key{text: fmt.Sprintf("a caller, forwarded to port %d", d.GetPortForward().GetPort()), note: words.Note}, e, 1)
+		s.otherContacts.add(key{text: fmt.Sprintf("a caller, forwarded to port %d", d.GetPortForward().GetPort()), note: words.Note}, e, 1)
 	case e.Kind == event.SnapshotCreate:
 		s.snapshots.add(key{text: timeline.About(d).Subject, note: timeline.Size(d.GetSnapshot().GetBytes())}, e, 1)
 	case e.Kind == event.PolicyChange:
@@ -142,6 +147,42 @@ func (s *summary) addWork(e timeline.Event, words timeline.Words) bool {
 		s.policies.add(like, e, 1)
 	}
 	return false
+}
+
+// addAbsent tallies by its kind an event that lacks its detail, so that no list passes for empty.
+func (s *summary) addAbsent(e timeline.Event, like key) bool {
+	switch {
+	case e.Kind == event.FileRead || e.Kind == event.Guard:
+		s.alerts.add(like, e, 1).alert = true
+		return true
+	case e.Kind == event.NetOpen || e.Kind == event.NetConnection:
+		s.otherContacts.add(like, e, 1)
+	case happened(e):
+		if t := s.tallyOf(e.Kind); t != nil {
+			t.add(like, e, 1)
+		}
+	}
+	return false
+}
+
+func (s *summary) tallyOf(kind string) *tally {
+	switch kind {
+	case event.ProcessExec:
+		return &s.programs
+	case event.PackageDownload, event.PackageInstall:
+		return &s.packages
+	case event.SecretUse:
+		return &s.secrets
+	case event.FileDownload:
+		return &s.downloads
+	case event.PortForward:
+		return &s.otherContacts
+	case event.SnapshotCreate:
+		return &s.snapshots
+	case event.PolicyChange:
+		return &s.policies
+	}
+	return nil
 }
 
 func (s *summary) startCommand(e timeline.Event, words timeline.Words) {
@@ -159,7 +200,7 @@ func (s *summary) startCommand(e timeline.Event, words timeline.Words) {
 	// Each has an item of its own, for its own result and output.
 	command := &item{key: key{text: clip(line)}, count: 1, seq: e.Seq, command: start.GetCommand()}
 	if s.commands.items = append(s.commands.items, command); start != nil {
-		command.note, s.running[start.GetCommand()] = "no end recorded yet", command
+		s.running[start.GetCommand()] = command
 	}
 }
 
@@ -172,6 +213,17 @@ func (s *summary) endCommand(end *glassboxv1.CommandEnd, words timeline.Words) b
 	result := strings.TrimPrefix(words.Text, fmt.Sprintf("command %d ", end.GetCommand()))
 	command.note, command.alert = clip(timeline.Join(result, words.Note)), words.Alert
 	return true
+}
+
+// unended is what can be said of a command whose end has not been seen.
+func (s *summary) unended() string {
+	switch {
+	case s.endAbsent:
+		return "its end is not known: details are missing"
+	case s.closed:
+		return "no end was recorded"
+	}
+	return "no end recorded yet"
 }
 
 func (s *summary) addRefusal(e timeline.Event, like key) {
@@ -211,17 +263,20 @@ func (s *summary) addLimit(e timeline.Event, words timeline.Words) {
 
 // overview shares with the summary only what never changes.
 func (s *summary) overview(x *index) *glassboxv1.Overview {
+	for _, command := range s.running {
+		command.note = s.unended()
+	}
 	o := &glassboxv1.Overview{
 		Card: proto.CloneOf(s.card), Policy: s.policy, Coverage: s.coverage, ParentSessionId: s.parent, Usage: s.usage.samples(),
 		Commands: s.commands.message(x, false), Programs: s.programs.message(x, false),
 		Alerts:    merged(s.sensitive.message(x, true), s.alerts.message(x, true), s.policies.message(x, false)),
-		Contacted: merged(s.contacted(x), s.forwards.message(x, false)), Refused: s.refused.message(x, true),
+		Contacted: merged(s.contacted(x), s.otherContacts.message(x, false)), Refused: s.refused.message(x, true),
 		Packages: s.packages.message(x, false), Secrets: s.secrets.message(x, true), Limits: s.limits.message(x, false),
 		Downloads: s.downloads.message(x, false), Findings: s.findings.message(x, false), Gaps: s.gaps.message(x, false),
 		Absent: s.absent.message(x, false), Snapshots: s.snapshots.message(x, false),
 	}
 	o.Facts = append(append(o.Facts, s.setting...), s.ending...)
-	o.Changes, o.ChangesFromDisk = s.changes.message(x)
+	o.Changes, o.Uploads, o.ChangesFromDisk = s.changes.message(x)
 	return o
 }
 

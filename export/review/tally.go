@@ -23,6 +23,7 @@ type item struct {
 	key
 	count, seq uint64
 	alert      bool
+	absent     bool
 	command    uint32
 	// process is the first one's, and several says that others did the same.
 	process uint64
@@ -43,7 +44,7 @@ func (t *tally) add(k key, e timeline.Event, times uint64) *item {
 	process := e.Detail.GetProcess().GetId()
 	found := t.byKey[k]
 	if found == nil {
-		found = &item{key: k, seq: e.Seq, process: process}
+		found = &item{key: k, seq: e.Seq, process: process, absent: e.Detail == nil}
 		if t.full(k.group) {
 			t.more++
 			return found
@@ -76,7 +77,7 @@ func (t *tally) message(x *index, credit bool) *glassboxv1.Tally {
 			note = timeline.Join(note, by)
 		}
 		m.Items = append(m.Items, &glassboxv1.TallyItem{
-			Text: it.text, Note: note, Count: it.count, Seq: it.seq, Process: it.process, Alert: it.alert, Command: it.command,
+			Text: it.text, Note: note, Count: it.count, Seq: it.seq, Process: it.process, Alert: it.alert, Command: it.command, Absent: it.absent,
 		})
 	}
 	return m

@@ -36,7 +36,22 @@ func Check(r io.ReaderAt, size int64, options verify.Options) (*glassboxv1.Trust
 		return nil, fmt.Errorf("reading the bundle: %w", err)
 	}
 	trust.BundleSha256, trust.CheckTime = hex.EncodeToString(sum.Sum(nil)), timestamppb.Now()
+	trust.CheckedWith = flagsOf(options)
 	return trust, nil
+}
+
+// flagsOf names the flags that `glassbox verify` needs to reach the same verdict.
+func flagsOf(options verify.Options) (flags []string) {
+	if options.Witnesses != nil {
+		flags = append(flags, "witnesses")
+	}
+	if options.Authorities != nil {
+		flags = append(flags, "timestamp-ca")
+	}
+	if options.Receipt != nil {
+		flags = append(flags, "receipt")
+	}
+	return flags
 }
 
 func checkSigned(r io.ReaderAt, size int64, options verify.Options) (*glassboxv1.Trust, error) {

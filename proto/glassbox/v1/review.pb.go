@@ -595,8 +595,10 @@ type Overview struct {
 	Snapshots       *Tally `protobuf:"bytes,21,opt,name=snapshots,proto3" json:"snapshots,omitempty"`
 	// Sessions forked from this one, where the server knows of them.
 	ForkSessionIds []string `protobuf:"bytes,22,rep,name=fork_session_ids,json=forkSessionIds,proto3" json:"fork_session_ids,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// What the disk holds just as a caller uploaded it. It is not among the changes.
+	Uploads       *Tally `protobuf:"bytes,23,opt,name=uploads,proto3" json:"uploads,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Overview) Reset() {
@@ -783,6 +785,13 @@ func (x *Overview) GetForkSessionIds() []string {
 	return nil
 }
 
+func (x *Overview) GetUploads() *Tally {
+	if x != nil {
+		return x.Uploads
+	}
+	return nil
+}
+
 // Tally is the first of a kind of thing.
 type Tally struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -849,7 +858,9 @@ type TallyItem struct {
 	Process uint64 `protobuf:"varint,5,opt,name=process,proto3" json:"process,omitempty"`
 	Alert   bool   `protobuf:"varint,6,opt,name=alert,proto3" json:"alert,omitempty"`
 	// In Overview.commands, the command's number.
-	Command       uint32 `protobuf:"varint,7,opt,name=command,proto3" json:"command,omitempty"`
+	Command uint32 `protobuf:"varint,7,opt,name=command,proto3" json:"command,omitempty"`
+	// The events lack their details, so only their kind and number are known.
+	Absent        bool `protobuf:"varint,8,opt,name=absent,proto3" json:"absent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -931,6 +942,13 @@ func (x *TallyItem) GetCommand() uint32 {
 		return x.Command
 	}
 	return 0
+}
+
+func (x *TallyItem) GetAbsent() bool {
+	if x != nil {
+		return x.Absent
+	}
+	return false
 }
 
 // UsageSample is what the VM had cost the host by some time.
@@ -2121,7 +2139,7 @@ const file_glassbox_v1_review_proto_rawDesc = "" +
 	"\n" +
 	"session_id\x18\x01 \x01(\tB\x15\xbaH\x12r\x102\x0e^[0-9a-f]{32}$R\tsessionId\"H\n" +
 	"\x13GetOverviewResponse\x121\n" +
-	"\boverview\x18\x01 \x01(\v2\x15.glassbox.v1.OverviewR\boverview\"\xe5\a\n" +
+	"\boverview\x18\x01 \x01(\v2\x15.glassbox.v1.OverviewR\boverview\"\x93\b\n" +
 	"\bOverview\x12+\n" +
 	"\x04card\x18\x01 \x01(\v2\x17.glassbox.v1.RecordCardR\x04card\x12'\n" +
 	"\x05facts\x18\x02 \x03(\v2\x11.glassbox.v1.FactR\x05facts\x12\x16\n" +
@@ -2145,10 +2163,11 @@ const file_glassbox_v1_review_proto_rawDesc = "" +
 	"\x05usage\x18\x13 \x03(\v2\x18.glassbox.v1.UsageSampleR\x05usage\x12*\n" +
 	"\x11parent_session_id\x18\x14 \x01(\tR\x0fparentSessionId\x120\n" +
 	"\tsnapshots\x18\x15 \x01(\v2\x12.glassbox.v1.TallyR\tsnapshots\x12(\n" +
-	"\x10fork_session_ids\x18\x16 \x03(\tR\x0eforkSessionIds\"I\n" +
+	"\x10fork_session_ids\x18\x16 \x03(\tR\x0eforkSessionIds\x12,\n" +
+	"\auploads\x18\x17 \x01(\v2\x12.glassbox.v1.TallyR\auploads\"I\n" +
 	"\x05Tally\x12,\n" +
 	"\x05items\x18\x01 \x03(\v2\x16.glassbox.v1.TallyItemR\x05items\x12\x12\n" +
-	"\x04more\x18\x02 \x01(\x04R\x04more\"\xa5\x01\n" +
+	"\x04more\x18\x02 \x01(\x04R\x04more\"\xbd\x01\n" +
 	"\tTallyItem\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\x12\x12\n" +
 	"\x04note\x18\x02 \x01(\tR\x04note\x12\x14\n" +
@@ -2156,7 +2175,8 @@ const file_glassbox_v1_review_proto_rawDesc = "" +
 	"\x03seq\x18\x04 \x01(\x04R\x03seq\x12\x18\n" +
 	"\aprocess\x18\x05 \x01(\x04R\aprocess\x12\x14\n" +
 	"\x05alert\x18\x06 \x01(\bR\x05alert\x12\x18\n" +
-	"\acommand\x18\a \x01(\rR\acommand\"{\n" +
+	"\acommand\x18\a \x01(\rR\acommand\x12\x16\n" +
+	"\x06absent\x18\b \x01(\bR\x06absent\"{\n" +
 	"\vUsageSample\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x10\n" +
 	"\x03cpu\x18\x02 \x01(\x01R\x03cpu\x12*\n" +
@@ -2335,50 +2355,51 @@ var file_glassbox_v1_review_proto_depIdxs = []int32{
 	8,  // 26: glassbox.v1.Overview.absent:type_name -> glassbox.v1.Tally
 	10, // 27: glassbox.v1.Overview.usage:type_name -> glassbox.v1.UsageSample
 	8,  // 28: glassbox.v1.Overview.snapshots:type_name -> glassbox.v1.Tally
-	9,  // 29: glassbox.v1.Tally.items:type_name -> glassbox.v1.TallyItem
-	30, // 30: glassbox.v1.UsageSample.time:type_name -> google.protobuf.Timestamp
-	32, // 31: glassbox.v1.GetTimelineRequest.filter:type_name -> glassbox.v1.RowFilter
-	30, // 32: glassbox.v1.GetTimelineResponse.since:type_name -> google.protobuf.Timestamp
-	30, // 33: glassbox.v1.GetTimelineResponse.until:type_name -> google.protobuf.Timestamp
-	13, // 34: glassbox.v1.GetTimelineResponse.lanes:type_name -> glassbox.v1.LaneCounts
-	32, // 35: glassbox.v1.ListRowsRequest.filter:type_name -> glassbox.v1.RowFilter
-	33, // 36: glassbox.v1.ListRowsResponse.rows:type_name -> glassbox.v1.Row
-	33, // 37: glassbox.v1.GetRowResponse.row:type_name -> glassbox.v1.Row
-	31, // 38: glassbox.v1.GetRowResponse.fields:type_name -> glassbox.v1.Fact
-	34, // 39: glassbox.v1.GetRowResponse.ancestry:type_name -> glassbox.v1.ProcessNode
-	34, // 40: glassbox.v1.ListProcessesResponse.processes:type_name -> glassbox.v1.ProcessNode
-	34, // 41: glassbox.v1.ListProcessesResponse.ancestry:type_name -> glassbox.v1.ProcessNode
-	35, // 42: glassbox.v1.VerifyRecordResponse.trust:type_name -> glassbox.v1.Trust
-	36, // 43: glassbox.v1.SearchRowsRequest.filter:type_name -> glassbox.v1.EventFilter
-	33, // 44: glassbox.v1.SearchRowsResponse.rows:type_name -> glassbox.v1.Row
-	28, // 45: glassbox.v1.GetHealthResponse.checks:type_name -> glassbox.v1.HealthCheck
-	1,  // 46: glassbox.v1.ReviewService.ListRecords:input_type -> glassbox.v1.ListRecordsRequest
-	3,  // 47: glassbox.v1.ReviewService.GetActivity:input_type -> glassbox.v1.GetActivityRequest
-	5,  // 48: glassbox.v1.ReviewService.GetOverview:input_type -> glassbox.v1.GetOverviewRequest
-	11, // 49: glassbox.v1.ReviewService.GetTimeline:input_type -> glassbox.v1.GetTimelineRequest
-	14, // 50: glassbox.v1.ReviewService.ListRows:input_type -> glassbox.v1.ListRowsRequest
-	16, // 51: glassbox.v1.ReviewService.GetRow:input_type -> glassbox.v1.GetRowRequest
-	18, // 52: glassbox.v1.ReviewService.ListProcesses:input_type -> glassbox.v1.ListProcessesRequest
-	20, // 53: glassbox.v1.ReviewService.VerifyRecord:input_type -> glassbox.v1.VerifyRecordRequest
-	22, // 54: glassbox.v1.ReviewService.SearchRows:input_type -> glassbox.v1.SearchRowsRequest
-	24, // 55: glassbox.v1.ReviewService.GetOutputText:input_type -> glassbox.v1.GetOutputTextRequest
-	26, // 56: glassbox.v1.ReviewService.GetHealth:input_type -> glassbox.v1.GetHealthRequest
-	2,  // 57: glassbox.v1.ReviewService.ListRecords:output_type -> glassbox.v1.ListRecordsResponse
-	4,  // 58: glassbox.v1.ReviewService.GetActivity:output_type -> glassbox.v1.GetActivityResponse
-	6,  // 59: glassbox.v1.ReviewService.GetOverview:output_type -> glassbox.v1.GetOverviewResponse
-	12, // 60: glassbox.v1.ReviewService.GetTimeline:output_type -> glassbox.v1.GetTimelineResponse
-	15, // 61: glassbox.v1.ReviewService.ListRows:output_type -> glassbox.v1.ListRowsResponse
-	17, // 62: glassbox.v1.ReviewService.GetRow:output_type -> glassbox.v1.GetRowResponse
-	19, // 63: glassbox.v1.ReviewService.ListProcesses:output_type -> glassbox.v1.ListProcessesResponse
-	21, // 64: glassbox.v1.ReviewService.VerifyRecord:output_type -> glassbox.v1.VerifyRecordResponse
-	23, // 65: glassbox.v1.ReviewService.SearchRows:output_type -> glassbox.v1.SearchRowsResponse
-	25, // 66: glassbox.v1.ReviewService.GetOutputText:output_type -> glassbox.v1.GetOutputTextResponse
-	27, // 67: glassbox.v1.ReviewService.GetHealth:output_type -> glassbox.v1.GetHealthResponse
-	57, // [57:68] is the sub-list for method output_type
-	46, // [46:57] is the sub-list for method input_type
-	46, // [46:46] is the sub-list for extension type_name
-	46, // [46:46] is the sub-list for extension extendee
-	0,  // [0:46] is the sub-list for field type_name
+	8,  // 29: glassbox.v1.Overview.uploads:type_name -> glassbox.v1.Tally
+	9,  // 30: glassbox.v1.Tally.items:type_name -> glassbox.v1.TallyItem
+	30, // 31: glassbox.v1.UsageSample.time:type_name -> google.protobuf.Timestamp
+	32, // 32: glassbox.v1.GetTimelineRequest.filter:type_name -> glassbox.v1.RowFilter
+	30, // 33: glassbox.v1.GetTimelineResponse.since:type_name -> google.protobuf.Timestamp
+	30, // 34: glassbox.v1.GetTimelineResponse.until:type_name -> google.protobuf.Timestamp
+	13, // 35: glassbox.v1.GetTimelineResponse.lanes:type_name -> glassbox.v1.LaneCounts
+	32, // 36: glassbox.v1.ListRowsRequest.filter:type_name -> glassbox.v1.RowFilter
+	33, // 37: glassbox.v1.ListRowsResponse.rows:type_name -> glassbox.v1.Row
+	33, // 38: glassbox.v1.GetRowResponse.row:type_name -> glassbox.v1.Row
+	31, // 39: glassbox.v1.GetRowResponse.fields:type_name -> glassbox.v1.Fact
+	34, // 40: glassbox.v1.GetRowResponse.ancestry:type_name -> glassbox.v1.ProcessNode
+	34, // 41: glassbox.v1.ListProcessesResponse.processes:type_name -> glassbox.v1.ProcessNode
+	34, // 42: glassbox.v1.ListProcessesResponse.ancestry:type_name -> glassbox.v1.ProcessNode
+	35, // 43: glassbox.v1.VerifyRecordResponse.trust:type_name -> glassbox.v1.Trust
+	36, // 44: glassbox.v1.SearchRowsRequest.filter:type_name -> glassbox.v1.EventFilter
+	33, // 45: glassbox.v1.SearchRowsResponse.rows:type_name -> glassbox.v1.Row
+	28, // 46: glassbox.v1.GetHealthResponse.checks:type_name -> glassbox.v1.HealthCheck
+	1,  // 47: glassbox.v1.ReviewService.ListRecords:input_type -> glassbox.v1.ListRecordsRequest
+	3,  // 48: glassbox.v1.ReviewService.GetActivity:input_type -> glassbox.v1.GetActivityRequest
+	5,  // 49: glassbox.v1.ReviewService.GetOverview:input_type -> glassbox.v1.GetOverviewRequest
+	11, // 50: glassbox.v1.ReviewService.GetTimeline:input_type -> glassbox.v1.GetTimelineRequest
+	14, // 51: glassbox.v1.ReviewService.ListRows:input_type -> glassbox.v1.ListRowsRequest
+	16, // 52: glassbox.v1.ReviewService.GetRow:input_type -> glassbox.v1.GetRowRequest
+	18, // 53: glassbox.v1.ReviewService.ListProcesses:input_type -> glassbox.v1.ListProcessesRequest
+	20, // 54: glassbox.v1.ReviewService.VerifyRecord:input_type -> glassbox.v1.VerifyRecordRequest
+	22, // 55: glassbox.v1.ReviewService.SearchRows:input_type -> glassbox.v1.SearchRowsRequest
+	24, // 56: glassbox.v1.ReviewService.GetOutputText:input_type -> glassbox.v1.GetOutputTextRequest
+	26, // 57: glassbox.v1.ReviewService.GetHealth:input_type -> glassbox.v1.GetHealthRequest
+	2,  // 58: glassbox.v1.ReviewService.ListRecords:output_type -> glassbox.v1.ListRecordsResponse
+	4,  // 59: glassbox.v1.ReviewService.GetActivity:output_type -> glassbox.v1.GetActivityResponse
+	6,  // 60: glassbox.v1.ReviewService.GetOverview:output_type -> glassbox.v1.GetOverviewResponse
+	12, // 61: glassbox.v1.ReviewService.GetTimeline:output_type -> glassbox.v1.GetTimelineResponse
+	15, // 62: glassbox.v1.ReviewService.ListRows:output_type -> glassbox.v1.ListRowsResponse
+	17, // 63: glassbox.v1.ReviewService.GetRow:output_type -> glassbox.v1.GetRowResponse
+	19, // 64: glassbox.v1.ReviewService.ListProcesses:output_type -> glassbox.v1.ListProcessesResponse
+	21, // 65: glassbox.v1.ReviewService.VerifyRecord:output_type -> glassbox.v1.VerifyRecordResponse
+	23, // 66: glassbox.v1.ReviewService.SearchRows:output_type -> glassbox.v1.SearchRowsResponse
+	25, // 67: glassbox.v1.ReviewService.GetOutputText:output_type -> glassbox.v1.GetOutputTextResponse
+	27, // 68: glassbox.v1.ReviewService.GetHealth:output_type -> glassbox.v1.GetHealthResponse
+	58, // [58:69] is the sub-list for method output_type
+	47, // [47:58] is the sub-list for method input_type
+	47, // [47:47] is the sub-list for extension type_name
+	47, // [47:47] is the sub-list for extension extendee
+	0,  // [0:47] is the sub-list for field type_name
 }
 
 func init() { file_glassbox_v1_review_proto_init() }

@@ -49,8 +49,10 @@ type Trust struct {
 	Erased    uint64                 `protobuf:"varint,13,opt,name=erased,proto3" json:"erased,omitempty"`
 	Withheld  uint64                 `protobuf:"varint,14,opt,name=withheld,proto3" json:"withheld,omitempty"`
 	// In hex. Only for a bundle that is a file: a server's changes with each checkpoint.
-	BundleSha256  string                 `protobuf:"bytes,15,opt,name=bundle_sha256,json=bundleSha256,proto3" json:"bundle_sha256,omitempty"`
-	CheckTime     *timestamppb.Timestamp `protobuf:"bytes,16,opt,name=check_time,json=checkTime,proto3" json:"check_time,omitempty"`
+	BundleSha256 string                 `protobuf:"bytes,15,opt,name=bundle_sha256,json=bundleSha256,proto3" json:"bundle_sha256,omitempty"`
+	CheckTime    *timestamppb.Timestamp `protobuf:"bytes,16,opt,name=check_time,json=checkTime,proto3" json:"check_time,omitempty"`
+	// What was asked for besides keys, by the flags of `glassbox verify`: "witnesses", "timestamp-ca", "receipt" or "log".
+	CheckedWith   []string `protobuf:"bytes,17,rep,name=checked_with,json=checkedWith,proto3" json:"checked_with,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -197,6 +199,13 @@ func (x *Trust) GetCheckTime() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Trust) GetCheckedWith() []string {
+	if x != nil {
+		return x.CheckedWith
+	}
+	return nil
+}
+
 // Voucher is a witness or a timestamp authority.
 type Voucher struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -263,7 +272,7 @@ var File_glassbox_v1_trust_proto protoreflect.FileDescriptor
 
 const file_glassbox_v1_trust_proto_rawDesc = "" +
 	"\n" +
-	"\x17glassbox/v1/trust.proto\x12\vglassbox.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa8\x04\n" +
+	"\x17glassbox/v1/trust.proto\x12\vglassbox.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xcb\x04\n" +
 	"\x05Trust\x12\x18\n" +
 	"\averdict\x18\x01 \x01(\tR\averdict\x12\x14\n" +
 	"\x05where\x18\x02 \x01(\tR\x05where\x12\x10\n" +
@@ -287,7 +296,8 @@ const file_glassbox_v1_trust_proto_rawDesc = "" +
 	"\bwithheld\x18\x0e \x01(\x04R\bwithheld\x12#\n" +
 	"\rbundle_sha256\x18\x0f \x01(\tR\fbundleSha256\x129\n" +
 	"\n" +
-	"check_time\x18\x10 \x01(\v2\x1a.google.protobuf.TimestampR\tcheckTimeB\r\n" +
+	"check_time\x18\x10 \x01(\v2\x1a.google.protobuf.TimestampR\tcheckTime\x12!\n" +
+	"\fchecked_with\x18\x11 \x03(\tR\vcheckedWithB\r\n" +
 	"\v_broken_seq\"_\n" +
 	"\aVoucher\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
