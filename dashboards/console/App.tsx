@@ -1,4 +1,4 @@
-import { useEffect, useErrorBoundary } from "preact/hooks";
+import { useEffect, useErrorBoundary, useState } from "preact/hooks";
 import { asFailure } from "./api/http";
 import type { Login } from "./api/types";
 import { useLogin } from "./lib/login";
@@ -7,7 +7,7 @@ import { Findings } from "./pages/Findings";
 import { Health } from "./pages/Health";
 import { Search } from "./pages/Search";
 import { Sessions } from "./pages/Sessions";
-import { SignIn } from "./pages/SignIn";
+import { BadLink, SignIn } from "./pages/SignIn";
 import { Session } from "./session/Session";
 import { Empty, Loading, Problem } from "./ui/States";
 import { TopBar } from "./ui/TopBar";
@@ -42,7 +42,13 @@ export function App() {
   const { login, checking, ended, error, signIn, signOut } = useLogin(route);
   const place = login?.onlySessionId ?? route.path.slice(0, 2).join("/");
   useEffect(() => scrollTo(0, 0), [place]);
+  // Signing in takes the link out of the address, so that it was one must be remembered.
+  const atLink = route.path[0] === "signin" && Object.keys(route.params).length > 0;
+  const [linked, setLinked] = useState(atLink);
+  useEffect(() => setLinked((was) => atLink || (was && !login)), [login, atLink]);
   if (checking) return <Loading what="Signing in" />;
+  if (!login && linked && (!error || error.code === "unauthenticated"))
+    return <BadLink dismiss={() => setLinked(false)} />;
   if (!login) return <SignIn signIn={signIn} ended={ended} error={error} />;
   return (
     <>

@@ -12,7 +12,8 @@ function load(path) {
 
 const { baseAtRow, baseAtSlot, maxSlots, nearFalseEnd } = await load("lib/slots.ts");
 const { elapsed, millis, timestamp } = await load("lib/format.ts");
-const { story } = await load("session/story.ts");
+const { concerns, files, size, story } = await load("session/story.ts");
+const { recheck } = await load("session/recheck.ts");
 const totals = [1, maxSlots, maxSlots + 1, 1_000_000, 100_000_000];
 
 test("every row has a slot, clear of any false end", () => {
@@ -41,6 +42,20 @@ test("a story claims no more than the record shows", () => {
   for (const overview of [{ absent: one }, { gaps: one }, { card: { damage: "cut" } }])
     assert.match(story(overview, 1), /as far as/);
   assert.match(story({ contacted: { items: [...one.items, { text: "[other destinations]" }] } }, 1), /at least 2/);
+});
+
+test("events without details count as neither none nor one", () => {
+  const unnamed = { items: [{ absent: true, count: "8" }] };
+  const mixed = { items: [{ count: "3" }, ...unnamed.items] };
+  assert.match(story({ changes: unnamed, contacted: mixed }, 1), /an unknown number of files.* at least 1 destination/);
+  assert.match(story({ changes: mixed }, 1), /at least 3 files/);
+  assert.deepEqual([size(unnamed), size(mixed), files(mixed)], ["unknown", "1+", "3+"]);
+  assert.match(concerns({ gaps: { items: [{}] }, absent: unnamed }), /1 gap and the details of 8 events/);
+});
+
+test("the offered command asks for what the page's check did", () => {
+  assert.deepEqual(recheck("a.zip"), { command: "glassbox verify a.zip --key host.pub", needs: "" });
+  assert.match(recheck("a.zip", ["witnesses", "; unknown"]).command, /host.pub --witnesses witnesses.txt$/);
 });
 
 test("a time keeps its microseconds", () => {

@@ -127,7 +127,7 @@ func TestMissingDetailsDoNotPassForNothingDone(t *testing.T) {
 	r.Overview.Contacted = nil
 	for _, whole := range []bool{false, true} {
 		if whole {
-			r.Overview.Absent = nil
+			r.Overview.Absent, r.Overview.Gaps = nil, nil
 		}
 		page := written(t, r)
 		for _, claim := range []string{"none recorded", "No contact is recorded"} {
@@ -135,6 +135,17 @@ func TestMissingDetailsDoNotPassForNothingDone(t *testing.T) {
 				t.Errorf("with all details, %t: %q in:\n%s", whole, claim, page)
 			}
 		}
+	}
+}
+
+func TestTheSummaryTellsOfGapsAndEndsWithUploads(t *testing.T) {
+	r := sample("incomplete", "plain")
+	r.Overview.Contacted, r.Overview.Absent = nil, nil
+	if page := written(t, r); !strings.Contains(page, "Not known: the record has a gap.") {
+		t.Errorf("no word of the gap in:\n%s", page)
+	}
+	if answers := summarize(r.Overview); !strings.HasPrefix(answers[len(answers)-1].Label, "Uploaded") {
+		t.Errorf("got %v", answers)
 	}
 }
 

@@ -82,10 +82,13 @@ func more(events uint64) string {
 	return number(events) + " more events"
 }
 
-// none says of an empty list what only the details could prove.
+// none says of an empty list what only a whole record could prove.
 func none(o *glassboxv1.Overview, words string) string {
 	if len(o.GetAbsent().GetItems()) > 0 {
 		return "Not known: some events have no details."
+	}
+	if len(o.GetGaps().GetItems()) > 0 {
+		return "Not known: the record has a gap."
 	}
 	return words
 }
@@ -142,5 +145,11 @@ func summarize(o *glassboxv1.Overview) (answers []answer) {
 	add("Files taken out", "disk", o.GetDownloads())
 	add("Limits hit", "limits", o.GetLimits())
 	add("Findings", "findings", o.GetFindings())
+	if len(o.GetGaps().GetItems()) > 0 {
+		add("Gaps", "gaps", o.GetGaps())
+	}
+	if len(o.GetUploads().GetItems()) > 0 {
+		add("Uploaded, left as they were", "disk", o.GetUploads())
+	}
 	return answers
 }

@@ -42,6 +42,7 @@ step("a stranger's link neither signs the auditor in nor out", async () => {
   await shows(lured.getByRole("row"), "weekly-report");
   await lured.goto(`${SERVER}/#/signin?key=GUESS`);
   await shows(lured.getByRole("alert"), "not accepted");
+  await shows(lured.getByRole("heading"), "Open the whole link again");
   await lured.reload();
   await shows(lured.getByRole("row"), "weekly-report");
   await lured.close();

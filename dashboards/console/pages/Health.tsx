@@ -5,7 +5,7 @@ import { useQuery, useTick } from "../lib/query";
 import { useTitle } from "../lib/route";
 import { table } from "../lib/words";
 import { Loading, Problem } from "../ui/States";
-import { Text } from "../ui/Text";
+import { Message, Text } from "../ui/Text";
 
 const groups = table({
   log: "The host's signed log, which fixes every record as it is written.",
@@ -28,7 +28,7 @@ function Group({ name, checks }: { name: string; checks: HealthCheck[] }) {
             <span class={`badge ${tones.get(state) ?? "plain"}`}>{state === "ok" ? "OK" : capital(state)}</span>
             <Text of={name} wrap />
             <span class="soft">
-              <Text of={message} wrap />
+              <Message of={message} />
             </span>
           </li>
         ))}

@@ -11,6 +11,31 @@ const refusals = table({
   resource_exhausted: "There have been too many attempts. Wait a minute, then try again.",
 });
 
+/** What a link of `glassbox view` leads to when its key does not work. */
+export function BadLink({ dismiss }: { dismiss: () => void }) {
+  useTitle("Open the link again");
+  return (
+    <main class="signin">
+      <div class="card">
+        <div class="line spread">
+          <Brand />
+          <ThemeButton />
+        </div>
+        <h1>Open the whole link again</h1>
+        <p class="notice bad" role="alert">
+          This link was not accepted. It may have been cut short, or be from an earlier run.
+        </p>
+        <p class="soft">
+          Copy all of the link that <code>glassbox view</code> printed, to the end of its key.
+        </p>
+        <button type="button" class="link small" onClick={dismiss}>
+          This is a server's console: sign in
+        </button>
+      </div>
+    </main>
+  );
+}
+
 export function SignIn(props: { signIn: (key: string) => Promise<void>; ended?: boolean; error?: Failure }) {
   const { signIn, ended, error } = props;
   const field = useRef<HTMLInputElement>(null);

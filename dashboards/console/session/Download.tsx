@@ -6,6 +6,7 @@ import { Copy } from "../ui/Copy";
 import { Icon } from "../ui/Icon";
 import { Problem } from "../ui/States";
 import { Text } from "../ui/Text";
+import { recheck } from "./recheck";
 
 function save(name: string, content: Blob) {
   const anchor = document.createElement("a");
@@ -19,7 +20,7 @@ function save(name: string, content: Blob) {
 export function Download({ id, trust, file }: { id: string; trust?: Trust; file?: string }) {
   const [{ busy, error }, setState] = useState<{ busy?: boolean; error?: Failure }>({});
   const name = `session-${shortId(id).replace(/[^0-9a-f]/g, "")}.zip`;
-  const command = `glassbox verify ${name} --key host.pub`;
+  const { command, needs } = recheck(name, trust?.checkedWith);
   const keys = trust?.keysFromHost && trust.keys;
 
   // A plain link cannot carry the login's header.
@@ -51,6 +52,7 @@ export function Download({ id, trust, file }: { id: string; trust?: Trust; file?
         <code>{command}</code>
         <Copy text={command} label="Copy the command" />
       </div>
+      {needs && <p class="soft small">{needs}</p>}
       <p class="soft small">
         This works offline, on any computer. Get the host's key from its operator by another way
         {keys ? " too, and compare them." : "."}

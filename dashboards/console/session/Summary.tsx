@@ -4,7 +4,7 @@ import { capital, count } from "../lib/format";
 import { Icon } from "../ui/Icon";
 import { Text } from "../ui/Text";
 import { Setup } from "./Setup";
-import { concerns, eventsIn, has, isPartial, size, story } from "./story";
+import { concerns, eventsIn, files, has, isPartial, size, story } from "./story";
 import { type Look, TallyList } from "./TallyList";
 import type { View } from "./view";
 
@@ -23,12 +23,13 @@ interface PartProps {
 
 function Part({ view, title, tally, none, hint, few, look, total }: PartProps) {
   if (!has(tally) && !none) return null;
+  // What is to be looked at is counted in events, as the story counts it.
+  const number = total ?? (look === "whole" ? count(eventsIn(tally)) : size(tally));
   const empty = isPartial(view.overview) ? "Not known: parts of the record are missing." : none;
   return (
     <section aria-label={title}>
       <h3>
-        {title} {has(tally) && <span class="number">{total ?? size(tally)}</span>}{" "}
-        {hint && <span class="hint">{hint}</span>}
+        {title} {has(tally) && <span class="number">{number}</span>} {hint && <span class="hint">{hint}</span>}
       </h3>
       {has(tally) ? <TallyList view={view} tally={tally} few={few} look={look} /> : <p class="soft">{empty}</p>}
     </section>
@@ -78,8 +79,15 @@ export function Summary({ view }: { view: View }) {
             tally={overview.changes}
             none="None recorded."
             hint={judged}
-            total={count(eventsIn(overview.changes))}
+            total={files(overview.changes)}
             few={2}
+          />
+          <Part
+            view={view}
+            title="Uploaded, left as they were"
+            tally={overview.uploads}
+            total={files(overview.uploads)}
+            few={1}
           />
         </Question>
         <Question title="What left the sandbox">
@@ -88,10 +96,18 @@ export function Summary({ view }: { view: View }) {
           <Part view={view} title="Files taken out" tally={overview.downloads} few={2} />
         </Question>
         <Question title="What to look at">
+          <Part view={view} title="Gaps" tally={overview.gaps} look="whole" />
           <Part view={view} title="Findings" tally={overview.findings} look="whole" />
           <Part view={view} title="Needs attention" tally={overview.alerts} none="Nothing is flagged." look="whole" />
           <Part view={view} title="Refused" tally={overview.refused} none="Nothing recorded." look="whole" />
-          <Part view={view} title="Limits hit" tally={overview.limits} none="None recorded." look="whole" />
+          <Part
+            view={view}
+            title="Limits hit"
+            tally={overview.limits}
+            none="None recorded."
+            look="whole"
+            total={size(overview.limits)}
+          />
         </Question>
       </div>
       <Setup overview={overview} />

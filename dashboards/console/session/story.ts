@@ -11,15 +11,27 @@ export const eventsIn = (tally?: Tally) =>
 
 const isCut = (tally?: Tally) => tally?.more || tally?.items?.some(({ text }) => text === "[other destinations]");
 
+/** A tally less the events that lack their details, of which nobody can say how many things they are about. */
+const named = (tally?: Tally): Tally => ({ ...tally, items: tally?.items?.filter(({ absent }) => !absent) });
+
+const hasAbsent = (tally?: Tally) => Boolean(tally?.items?.some(({ absent }) => absent));
+
 /** How many different things a tally has, which is only known while none are left out. */
-export const size = (tally?: Tally) => `${count(tally?.items?.length)}${isCut(tally) ? "+" : ""}`;
+export function size(tally?: Tally, known = named(tally).items?.length): string {
+  if (!known && hasAbsent(tally)) return "unknown";
+  return `${count(known)}${isCut(tally) || hasAbsent(tally) ? "+" : ""}`;
+}
+
+/** How many files a tally has: an item may stand for all those of a folder. */
+export const files = (tally?: Tally) => size({ items: tally?.items }, eventsIn(named(tally)));
 
 /** Whether things may have happened that an overview cannot show. */
 export const isPartial = ({ absent, gaps, card }: Overview) => has(absent) || has(gaps) || Boolean(card?.damage);
 
-function some(tally: Tally | undefined, one: string, many = `${one}s`): string {
-  if (!has(tally)) return `no ${many}`;
-  return `${isCut(tally) ? "at least " : ""}${plural(tally?.items?.length, one, many)}`;
+function some(tally: Tally | undefined, one: string, known = named(tally).items?.length): string {
+  if (!has(tally)) return `no ${one}s`;
+  if (!known) return `an unknown number of ${one}s`;
+  return `${isCut(tally) || hasAbsent(tally) ? "at least " : ""}${plural(known, one)}`;
 }
 
 const list = new Intl.ListFormat("en-GB");
@@ -28,7 +40,7 @@ export function story(overview: Overview, length: number): string {
   const { card, programs, changes, contacted, packages, secrets } = overview;
   const deeds = [
     `ran ${some(programs, "program")}`,
-    `changed ${has(changes) ? plural(eventsIn(changes), "file") : "no files"}`,
+    `changed ${has(changes) && !hasAbsent(changes) ? plural(eventsIn(changes), "file") : some(changes, "file", eventsIn(named(changes)))}`,
     has(packages) && `fetched ${some(packages, "package")}`,
     has(secrets) && "was given secrets",
     `contacted ${some(contacted, "destination")}`,
@@ -38,8 +50,10 @@ export function story(overview: Overview, length: number): string {
 }
 
 /** What an auditor should look at, or "". */
-export function concerns({ card, alerts, refused, limits }: Overview): string {
+export function concerns({ card, alerts, refused, limits, gaps, absent }: Overview): string {
   const points = [
+    has(gaps) && `the record has ${plural(eventsIn(gaps), "gap")}`,
+    has(absent) && `the details of ${plural(eventsIn(absent), "event")} are missing`,
     num(card?.findings) && `the host made ${plural(card?.findings, "finding")} against it`,
     has(alerts) && `${plural(eventsIn(alerts), "event needs", "events need")} attention`,
     has(refused) && `${plural(eventsIn(refused), "action was", "actions were")} refused`,

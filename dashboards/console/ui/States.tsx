@@ -4,7 +4,7 @@ import type { Failure } from "../api/http";
 import { capital } from "../lib/format";
 import { table } from "../lib/words";
 import { Icon } from "./Icon";
-import { Text } from "./Text";
+import { Message } from "./Text";
 
 export function Loading({ what }: { what: string }) {
   return (
@@ -40,7 +40,7 @@ export function Problem({ error, retry }: { error: Failure; retry?: () => void }
       <Icon name="alert" />
       <p>
         <strong>{headlines.get(error.code) ?? "This could not be loaded"}.</strong>{" "}
-        <Text of={capital(error.message)} wrap />
+        <Message of={capital(error.message)} />
       </p>
       {retry && (
         <button type="button" onClick={retry}>

@@ -19,3 +19,12 @@ export function Text({
     </span>
   );
 }
+
+/** A message of the server's, in which backticks enclose a command. */
+export function Message({ of = "" }: { of: string | undefined }) {
+  return (
+    <span class="text wrap">
+      {of.split(/`([^`]+)`/).map((part, i) => (i % 2 ? <code key={i}>{part}</code> : part))}
+    </span>
+  );
+}
