@@ -1,4 +1,4 @@
-import { useEffect, useMemo, useState } from "preact/hooks";
+import { useLayoutEffect, useMemo, useState } from "preact/hooks";
 import { bounds } from "../lib/period";
 import { type Params, setParams, useTitle } from "../lib/route";
 import { Choice, Period } from "../ui/Controls";
@@ -48,7 +48,8 @@ export function Search({ params }: { params: Params }) {
   const [typed, setTyped] = useState(params.q ?? "");
   const [round, setRound] = useState(0);
   const period = useMemo(() => bounds(params), [params.period, params.since, params.until]);
-  useEffect(() => {
+  // A plain effect runs after the form is painted, and would undo what was chosen in between.
+  useLayoutEffect(() => {
     setField(asked);
     setTyped(params.q ?? "");
   }, [asked, params.q]);

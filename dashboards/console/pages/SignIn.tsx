@@ -1,4 +1,4 @@
-import { useEffect, useRef, useState } from "preact/hooks";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { Failure } from "../api/http";
 import { useTitle } from "../lib/route";
 import { table } from "../lib/words";
@@ -42,7 +42,7 @@ export function SignIn(props: { signIn: (key: string) => Promise<void>; ended?: 
   const [busy, setBusy] = useState(false);
   const refusal = refusals.get(error?.code ?? "");
   useTitle("Sign in");
-  useEffect(() => field.current?.select(), [error]);
+  useLayoutEffect(() => field.current?.select(), [error]);
 
   async function submit(event: Event) {
     event.preventDefault();
