@@ -35,10 +35,11 @@ demo: setup-run build ## Run a job in a microVM, show its timeline, verify it, c
 demo-pipeline: setup-run setup-pipeline build ## Send sessions through Kafka into ClickHouse, then find, reconcile and export them
 	@examples/demo-pipeline.sh
 
-# The race detector needs cgo and would only slow the tests that drive a VM.
+# The race detector needs cgo, and would only slow the tests that drive a VM. Those, and
+# the ledger's faults at every write, run in the second pass.
 test: setup-test build bin/grpcurl bin/otlpreceiver lint check-generated cross ## Run every check, with tests in real VMs
-	GLASSBOX_TEST_VM= CGO_ENABLED=1 $(GO) test -race -timeout 20m ./...
-	GLASSBOX_TEST_VM=1 $(GO) test -count=1 -p 1 -timeout 60m $(REAL_PARTS)
+	GLASSBOX_TEST_VM= CGO_ENABLED=1 $(GO) test -race -skip AtEveryWrite -timeout 20m ./...
+	GLASSBOX_TEST_VM=1 $(GO) test -count=1 -p 2 -timeout 60m $(REAL_PARTS)
 	node --test dashboards/console/lib.test.mjs
 	PYTHONPATH=sdk/python $(VENV)/bin/python -B -m unittest discover -s sdk/python/tests
 
